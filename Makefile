@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# One environment a purpose, so that the demo never waits for torch.
+DEMO := .venv-demo
+FRAMEWORKS := .venv-frameworks
+
+.PHONY: demo test test-slow test-frameworks check
+
+demo: $(DEMO)/.installed
+	@PATH="$(CURDIR)/$(DEMO)/bin:$$PATH" sh fixtures/demo/demo.sh
+
+test: .venv/.installed
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+test-slow: .venv/.installed
+	$(BIN)/pytest -q -m slow $(ARGS)
+
+test-frameworks: .venv/.installed $(FRAMEWORKS)/.installed
+	$(BIN)/pytest -q -m frameworks $(ARGS)
+
+check: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-%: .venv/.installed
+	$(BIN)/python -m tests.benchmarks.$(subst -,_,$*) $(ARGS)
+
+$(DEMO)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/bin/pip install -q --disable-pip-version-check --no-compile -e .
+	touch $@
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check torch==2.13.0 -e '.[dev,memory]'
+	touch $@
+
+$(FRAMEWORKS)/.installed:
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check torch==2.13.0 accelerate flax imbalanced-learn jax \
+		keras lightning optax pandas scikit-learn tensorboard transformers \
+		'tensorflow-cpu; platform_machine == "x86_64"' 'tensorflow; platform_machine != "x86_64"'
+	touch $@

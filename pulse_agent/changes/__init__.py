@@ -1,0 +1,1 @@
+"""The patcher, snapshots, the journal and undo."""

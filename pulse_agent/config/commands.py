@@ -1,0 +1,17 @@
+"""Settings for what commands may reach."""
+
+from typing import Annotated
+
+from pydantic import PositiveFloat
+
+from pulse_agent.config.keys import Keys, NeedsTrust
+
+
+class CommandKeys(Keys):
+    data: Annotated[tuple[str, ...], NeedsTrust()] = ()
+    """Folders outside the project that may be read."""
+    writable: Annotated[tuple[str, ...], NeedsTrust()] = ()
+    """Folders outside the project that may be written."""
+    sandbox: Annotated[bool, NeedsTrust(unless=(True,))] = True
+    command_timeout: PositiveFloat = 600
+    """Seconds."""

@@ -1,0 +1,11 @@
+"""Every setting, gathered from the file of its topic."""
+
+from pulse_agent.config.commands import CommandKeys
+from pulse_agent.config.memory import MemoryKeys
+from pulse_agent.config.models import ModelKeys
+from pulse_agent.config.storage import StorageKeys
+from pulse_agent.config.watching import WatchingKeys
+
+
+class Settings(ModelKeys, CommandKeys, StorageKeys, WatchingKeys, MemoryKeys):
+    """The keys of pulse.json."""

@@ -1,0 +1,7 @@
+"""Settings for the undo store."""
+
+from pulse_agent.config.keys import Keys
+
+
+class StorageKeys(Keys):
+    pass

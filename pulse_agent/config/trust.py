@@ -1,0 +1,58 @@
+"""A cloned pulse.json is a stranger's until the user says otherwise. Trust is bound to the file's hash."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from pulse_agent.config.file import SettingsFile
+from pulse_agent.config.keys import NeedsTrust
+from pulse_agent.config.settings import Settings
+from pulse_agent.project import Project
+from pulse_agent.system.files import write_json
+
+
+def keys_needing_trust(file: SettingsFile) -> list[str]:
+    return [
+        key
+        for key, value in file.values.items()
+        if key in Settings.model_fields
+        for mark in Settings.model_fields[key].metadata
+        if isinstance(mark, NeedsTrust) and value not in mark.unless
+    ]
+
+
+def is_trusted(project: Project, file: SettingsFile) -> bool:
+    if os.environ.get("PULSE_TRUST_PROJECT") == "1" and not _is_fork_pull_request():
+        return True
+    try:
+        return bool(json.loads(_record(project).read_bytes())["sha256"] == file.digest)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def trust(project: Project, file: SettingsFile) -> None:
+    write_json(_record(project), {"version": 1, "sha256": file.digest})
+
+
+def revoke(project: Project) -> None:
+    _record(project).unlink(missing_ok=True)
+
+
+def _record(project: Project) -> Path:
+    return project.state_dir() / "trust.json"
+
+
+def _is_fork_pull_request() -> bool:
+    """On GitLab or GitHub, whether this job runs code that a stranger proposed."""
+    environ = os.environ
+    if source := environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID"):
+        return source != environ.get("CI_MERGE_REQUEST_PROJECT_ID")
+    if not environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request"):
+        return False
+    try:
+        request = json.loads(Path(environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
+        return bool(request["head"]["repo"]["full_name"] != request["base"]["repo"]["full_name"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return True

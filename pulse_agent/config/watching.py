@@ -1,0 +1,7 @@
+"""Settings for watched runs."""
+
+from pulse_agent.config.keys import Keys
+
+
+class WatchingKeys(Keys):
+    pass

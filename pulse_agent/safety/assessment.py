@@ -1,0 +1,65 @@
+"""What the classifier says about a command, and the gate about an edit."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Kind(enum.StrEnum):
+    DELETE = "delete"
+    GIT = "git"
+    OUTSIDE = "outside"
+    BACKGROUND = "background"
+    OVERWRITE = "overwrite"
+    OPAQUE = "opaque"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is at stake in a reason's targets."""
+
+    files: int
+    bytes: int
+    tracked: int
+    """How many of the files git tracks."""
+    recoverable: bool
+    """Whether undo can bring them all back."""
+    at_least: bool = False
+    """Counting stopped early."""
+
+    def describe(self) -> str:
+        files = f"{'at least ' * self.at_least}{self.files:,} file{'s' * (self.files != 1)}"
+        tracked = {0: "not tracked", self.files: "tracked"}.get(self.tracked, f"{self.tracked:,} tracked")
+        undo = "undo can restore" if self.recoverable else "undo CANNOT restore"
+        return f"{files}, {self.bytes:,} bytes, {tracked} by git, {undo}"
+
+
+@dataclass(frozen=True)
+class Reason:
+    kind: Kind
+    detail: str
+    targets: tuple[Path, ...] = ()
+    """Absolute paths that may be changed, which are kept before the command runs."""
+    facts: Facts | None = None
+
+    def describe(self) -> str:
+        return f"{self.kind}: {self.detail}" + (f" ({self.facts.describe()})" if self.facts else "")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    command: str
+    reasons: tuple[Reason, ...] = ()
+    runs_project_code: bool = False
+    leaves_sandbox: bool = False
+    """If approved, the command has to write outside the project."""
+    irreversible: tuple[str, ...] = ()
+    """What undo cannot take back, such as a push or an install."""
+    person_only: tuple[str, ...] = ()
+    """Why this is never a model's to approve."""
+
+    @property
+    def flagged(self) -> bool:
+        return bool(self.reasons)

@@ -1,0 +1,1 @@
+"""Processes, the sandbox, atomic files and notifications: all that is platform-specific."""
