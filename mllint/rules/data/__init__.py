@@ -1,0 +1,1 @@
+"""Splits, scaling and leakage."""

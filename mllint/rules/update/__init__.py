@@ -1,0 +1,1 @@
+"""The update step: clear, backward, clip and step."""

@@ -1,0 +1,75 @@
+"""The files that one lint sees: those on disk, under an overlay of unsaved ones."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from mllint.source import Source, SourceError, parse
+
+PathName: TypeAlias = str | os.PathLike[str]
+Overlay: TypeAlias = Mapping[Path, bytes] | Mapping[str, bytes]
+
+LARGEST_SCRIPT = 2_000_000
+LARGEST_NOTEBOOK = 200_000_000  # Nearly all of a large notebook is its outputs.
+_KEPT_SOURCES = 256
+
+
+class Workspace:
+    """Reads and parses each file once. A source is shared, so nothing may change its tree."""
+
+    def __init__(self, overlay: Overlay | None = None) -> None:
+        self.overlay = {os.path.realpath(path): data for path, data in (overlay or {}).items()}
+        self._sources: dict[str, Source | SourceError] = {}
+
+    def is_file(self, path: PathName) -> bool:
+        return os.path.isfile(path) or (bool(self.overlay) and os.path.realpath(path) in self.overlay)
+
+    def read(self, path: PathName) -> bytes:
+        """The bytes of any file. Raises `SourceError`."""
+        if self.overlay and (data := self.overlay.get(os.path.realpath(path))) is not None:
+            return data
+        name = shown_name(path)
+        largest = LARGEST_NOTEBOOK if name.lower().endswith(".ipynb") else LARGEST_SCRIPT
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                raise SourceError(name, "not a regular file")
+            if status.st_size > largest:
+                raise SourceError(name, f"skipped: larger than {largest // 1_000_000} MB, so probably generated")
+            with open(path, "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            raise SourceError(name, "a broken link" if os.path.islink(path) else "no such file or folder") from None
+        except OSError as error:
+            raise SourceError(name, f"cannot be read: {(error.strerror or str(error)).lower()}") from None
+
+    def load(self, path: PathName) -> Source:
+        """The parsed script or notebook. Raises `SourceError`."""
+        key = os.path.realpath(path)
+        found = self._sources.pop(key, None)
+        if found is None:
+            try:
+                found = parse(self.read(path), shown_name(path))
+            except SourceError as error:
+                found = error
+        self._sources[key] = found
+        if isinstance(found, SourceError):
+            raise found
+        return found
+
+    def trim(self) -> None:
+        """Forgets the sources used longest ago, between two files, so that a large tree needs little memory."""
+        for key in list(self._sources)[:-_KEPT_SOURCES]:
+            del self._sources[key]
+
+
+def shown_name(path: PathName) -> str:
+    """A path as users see it: relative if it lies under the working folder, or was given that way."""
+    name = os.fspath(path)
+    if os.path.isabs(name):
+        return name.removeprefix(os.path.join(os.getcwd(), ""))
+    return name.removeprefix(os.curdir + os.sep)
