@@ -18,9 +18,13 @@ class Severity(StrEnum):
     WARNING = "warning"
     INFO = "info"
 
+    @property
+    def rank(self) -> int:
+        """0 for the gravest."""
+        return list(Severity).index(self)
+
     def reaches(self, threshold: Severity) -> bool:
-        order = list(Severity)
-        return order.index(self) <= order.index(threshold)
+        return self.rank <= threshold.rank
 
 
 class Location(NamedTuple):

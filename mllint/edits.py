@@ -13,6 +13,10 @@ from mllint.source import Source
 from mllint.source.reading import extent
 
 
+class FixRefused(Exception):
+    """A fix that cannot be made, or that failed verification. Its text is the reason, as a clause."""
+
+
 class Located(Protocol):
     """Anything that knows its node and the file that the node is in."""
 
@@ -51,6 +55,10 @@ class Edit:
 
     def __init__(self, at: Located) -> None:
         self.at = Anchor.of(at)
+
+    @property
+    def anchors(self) -> list[Anchor]:
+        return [value for value in vars(self).values() if isinstance(value, Anchor)]
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)

@@ -25,6 +25,13 @@ class Workspace:
         self.overlay = {os.path.realpath(path): data for path, data in (overlay or {}).items()}
         self._sources: dict[str, Source | SourceError] = {}
 
+    def with_changes(self, changes: Mapping[Path, bytes]) -> Workspace:
+        """Another workspace, in which these files have new bytes."""
+        other = Workspace(changes)
+        other._sources = {key: found for key, found in self._sources.items() if key not in other.overlay}
+        other.overlay = self.overlay | other.overlay
+        return other
+
     def is_file(self, path: PathName) -> bool:
         return os.path.isfile(path) or (bool(self.overlay) and os.path.realpath(path) in self.overlay)
 
@@ -68,8 +75,6 @@ class Workspace:
 
 
 def shown_name(path: PathName) -> str:
-    """A path as users see it: relative if it lies under the working folder, or was given that way."""
-    name = os.fspath(path)
-    if os.path.isabs(name):
-        return name.removeprefix(os.path.join(os.getcwd(), ""))
-    return name.removeprefix(os.curdir + os.sep)
+    """A path as users see it: relative if it lies under the working folder, and else absolute."""
+    name = os.path.realpath(path) if os.pardir in Path(path).parts else os.path.abspath(path)
+    return name.removeprefix(os.path.join(os.getcwd(), ""))

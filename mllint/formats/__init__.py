@@ -1,0 +1,1 @@
+"""The ways of printing findings. Each module has a `render(diagnostics)`."""

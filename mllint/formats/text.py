@@ -1,0 +1,94 @@
+"""Findings for people: the source lines, why it hurts, and what to do."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from textwrap import wrap
+from typing import Any, Protocol
+
+import click
+
+from mllint import rules
+from mllint.diagnostic import Diagnostic, Location, Severity
+from mllint.engine import Report
+
+WIDTH = 100
+_LONGEST_LINE = 160
+_COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "blue"}
+
+
+class _Style(Protocol):
+    def __call__(self, text: str, **style: Any) -> str: ...
+
+
+def inert(line: str) -> str:
+    """Spells out whatever in a line from a file could drive the terminal or reorder what it shows."""
+    if line.isprintable():
+        return line
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def render(diagnostics: Iterable[Diagnostic], color: bool = False) -> str:
+    def style(text: str, **how: Any) -> str:
+        return click.style(text, **how) if color else text
+
+    return "\n".join(line for found in diagnostics for line in _finding(found, style))
+
+
+def _finding(found: Diagnostic, style: _Style) -> Iterator[str]:
+    rule, color = rules.load(found.rule), _COLORS[found.severity]
+    place, kind = style(inert(f"{found.location}:"), bold=True), style(found.severity.value, fg=color, bold=True)
+    yield f"{place} {kind} [{found.rule}] {inert(found.message)}"
+    for gutter, code, marks in _excerpt(found.location):
+        yield f"{style(gutter, dim=True)} {style(code, fg=color) if marks else code}"
+    for other in found.related:
+        yield inert(f"  {other}: {other.label}")
+        gutter, code, _ = next(_excerpt(other))
+        yield f"{style(gutter, dim=True)} {code}"
+    notes = {"Why:": rule.why, "Do: ": rule.advice}
+    if found.fix:
+        notes["Fix:"] = f"{inert(found.fix.title)} ({found.fix.safety})"
+    for label, note in notes.items():
+        for number, line in enumerate(wrap(note, WIDTH - 7, break_on_hyphens=False)):
+            yield f"  {'    ' if number else style(label, bold=True)} {line}"
+    yield ""
+
+
+def _excerpt(place: Location) -> Iterator[tuple[str, str, bool]]:
+    """The gutter and the text of each line, and whether that text is the marks under the code."""
+    for number, line in enumerate(place.lines, start=place.line):
+        shown = _shown(line)
+        yield f"{number:>6} |", shown if len(shown) <= _LONGEST_LINE else f"{shown[:_LONGEST_LINE]}...", False
+    start, end = (_width(_shown(place.lines[0][: column - 1])) for column in (place.column, place.end_column))
+    if place.end_line == place.line and start < _LONGEST_LINE:
+        yield f"{'':>6} |", " " * start + "^" * max(1, min(end, _LONGEST_LINE) - start), True
+
+
+def _shown(code: str) -> str:
+    return inert(code.expandtabs(4))
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") - bool(unicodedata.combining(char)) for char in text)
+
+
+def summary(report: Report, in_baseline: int = 0) -> str:
+    if not report.files:
+        return "No Python files or notebooks to lint."
+    counts = Counter(found.severity for found in report.diagnostics)
+    names = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
+    found = ", ".join(_counted(counts[severity], name) for severity, name in names.items() if counts[severity])
+    sentences = [f"{found or 'No findings'} in {_counted(report.files, 'file')}."]
+    if report.problems:
+        sentences.append(f"{_counted(len(report.problems), 'file or cell', 'files or cells')} could not be linted.")
+    if in_baseline:
+        sentences.append(f"{in_baseline} more in the baseline.")
+    if fixable := sum(found.fix is not None for found in report.diagnostics):
+        sentences.append(f"`pulse fix` can repair {fixable}.")
+    return " ".join(sentences)
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"

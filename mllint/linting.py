@@ -1,0 +1,71 @@
+"""From paths and options to a report: discovery, settings, the rules, and what is left out of the result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from mllint import engine, rules
+from mllint.diagnostic import Diagnostic
+from mllint.discovery import discover
+from mllint.engine import Job, Report
+from mllint.settings import SettingsFinder, rule_ids
+from mllint.workspace import Overlay, PathName, Workspace
+
+
+def lint(
+    paths: PathName | Iterable[PathName],
+    *,
+    overlay: Overlay | None = None,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    changed_since: str | None = None,
+    force_exclude: bool = False,
+    processes: int = 1,
+) -> Report:
+    """Lints files and folders. It never imports or runs them, and writes nothing.
+
+    `overlay` gives files bytes to use in place of those on disk. `select` replaces the settings' choice of rules and
+    `ignore` adds to theirs. `changed_since` names a git revision. With `force_exclude`, the settings' `exclude` also
+    holds for files that are named. A file that cannot be read is one of the report's problems; bad settings raise
+    `ConfigError`.
+    """
+    names = path_list(paths)
+    finder, workspace = SettingsFinder(), Workspace(overlay)
+    selected = None if select is None else rule_ids(select, "select")
+    ignored = rule_ids(ignore, "ignore")
+
+    def rules_for(path: str) -> tuple[str, ...]:
+        settings = finder.of_file(path)
+        chosen = rules.topics().keys() if settings.select is None else settings.select
+        wanted = set(chosen) - settings.ignore if selected is None else set(selected)
+        return tuple(sorted(wanted - ignored - settings.ignored_in(path)))
+
+    files, unreadable = discover(names, finder, force_exclude=force_exclude)
+    linted = set(files)
+
+    def is_wanted(found: Diagnostic) -> bool:
+        """A finding in an imported file answers to that file's settings too."""
+        excluded = found.path not in linted and finder.of_file(found.path).excludes(found.path)
+        return not excluded and found.rule in rules_for(found.path)
+
+    changes = None
+    if changed_since is not None and names:
+        from mllint.changed import Changes
+
+        changes = Changes(folder_of(names[0]), changed_since)
+        files = changes.affected(files, workspace)
+    report = engine.run([Job(file, rules_for(file)) for file in files], workspace, processes)
+    diagnostics = (
+        found for found in report.diagnostics if is_wanted(found) and (not changes or changes.concern(found))
+    )
+    problems = (problem for problem in report.problems if not changes or changes.caused(problem))
+    return Report(tuple(diagnostics), (*unreadable, *problems), report.files)
+
+
+def path_list(paths: PathName | Iterable[PathName]) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def folder_of(path: str) -> str:
+    return path if os.path.isdir(path) else os.path.dirname(path) or os.curdir
