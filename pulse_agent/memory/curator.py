@@ -1,0 +1,128 @@
+"""What only a person may do to memory. No tool, hook or agent route is given a `Curator`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pulse_agent.errors import BadInput, PulseError, Refused
+from pulse_agent.events import Notice
+from pulse_agent.memory.memories import EMBED_AT_ONCE, Memories
+from pulse_agent.memory.model_files import fetch_model
+from pulse_agent.memory.record import DETAIL_LIMIT, SUMMARY_LIMIT, Draft, Memory, Rejected, Status, parse
+from pulse_agent.memory.screening import objection, screen
+
+EDITABLE = ("type", "title", "summary", "detail", "confidence")
+
+
+@dataclass(frozen=True)
+class Curator:
+    memories: Memories
+    may_fetch: bool = True
+    """Whether the embedding model may be downloaded, which it never is during a prompt."""
+
+    def add(self, text: str, **values: Any) -> Memory:
+        """Keep what a person typed, confirmed at once. `values` are those of a `Draft`."""
+        draft = parse(Draft, {"confidence": 1, **_content(text, values.pop("detail", "")), **values})
+        if draft.emotions and not self.memories.settings.emotional_marks:
+            raise BadInput('Emotional marks are off. Set "emotional_marks" to true in your own pulse.json.')
+        if draft.scope == "team":
+            self.memories.team.require_member()
+        memory = self.memories.from_draft(draft, status=Status.CONFIRMED)
+        with self.memories.store.reading() as rows:
+            twin = rows.twin(memory, [memory.project or ""])
+        if twin:
+            said = memory.model_dump(include={"marks" if draft.emotions else "", *values, "status", "confidence"})
+            memory = twin.changed(**said, detail=memory.detail or twin.detail)
+        return self._save(memory, share=draft.scope == "team")
+
+    def confirm(self, identifier: str) -> Memory:
+        memory = self.memories.get(identifier)
+        return self._save(memory.changed(status=Status.CONFIRMED), memory.shared and self.memories.team.is_member)
+
+    def dismiss(self, identifier: str) -> Memory:
+        """It is kept out of sight, so that the same thing is not suggested again."""
+        memory = self.memories.get(identifier)
+        if memory.status is Status.CONFIRMED:
+            raise Refused(f"{memory.id} is already confirmed. `pulse memory forget {memory.id}` deletes it.")
+        return self._save(memory.changed(status=Status.DISMISSED, marks=()), share=False)
+
+    def edit(self, identifier: str, cause: str | None = None, **values: Any) -> Memory:
+        """Change the `EDITABLE` values, or the cause of the memory's emotions."""
+        if unknown := values.keys() - set(EDITABLE):
+            raise BadInput(f"{', '.join(sorted(unknown))} cannot be edited; {', '.join(EDITABLE)} can.")
+        memory = self.memories.get(identifier)
+        if not memory.has_own_title and values.get("title", memory.title) == memory.title:
+            values["title"] = ""
+        if cause is not None:
+            if not memory.marks:
+                raise BadInput(f"{memory.id} has no emotional mark to give a cause to.")
+            values["marks"] = [{**mark.model_dump(), "cause": cause} for mark in memory.marks]
+        edited = screen(memory.changed(**values))
+        return self._save(edited, share=memory.shared and memory.status is Status.CONFIRMED)
+
+    def forget(self, identifier: str) -> Memory:
+        """Delete it, and its file if it is shared."""
+        memory = self.memories.get(identifier)
+        if memory.shared and memory.status is Status.CONFIRMED:
+            self.memories.team.delete(memory)
+        with self.memories.store.writing() as rows:
+            for shelf in (*self.memories.own_shelves, self.memories.team.shelf):
+                rows.remove(memory.id, shelf)
+            rows.scrub()
+        return memory
+
+    def share(self, identifier: str) -> Path:
+        return self.memories.team.write(self.memories.get(identifier))
+
+    def unshare(self, identifier: str) -> Memory:
+        """Delete the file, and keep the memory for this user."""
+        self.memories.team.require_member()
+        memory = self.memories.get(identifier)
+        if not memory.shared or memory.status is not Status.CONFIRMED:
+            raise Refused(f"{memory.id} is not shared.")
+        kept = self._save(memory, share=False)
+        self.memories.team.delete(memory)
+        return kept
+
+    def index(self, everything: bool = False) -> int:
+        """Fetch the model if need be, and embed what has no vector. Only `everything` makes a failure an error."""
+        memories = self.memories
+        try:
+            if self.may_fetch:
+                fetch_model(memories.project, memories.settings.memory_embeddings, memories.emit, insist=everything)
+        except PulseError as error:
+            if everything:
+                raise
+            memories.emit(Notice(f"Memory is searched by words alone. {error}", warning=True))
+        return memories.embed(memories.shelves(), -1 if everything else EMBED_AT_ONCE * (10 if self.may_fetch else 1))
+
+    def _save(self, memory: Memory, share: bool) -> Memory:
+        confirmed = memory.status is Status.CONFIRMED
+        own = memory.changed(shared=memory.shared and not confirmed)
+        if share:
+            self.memories.team.write(own)
+        # A teammate's memory lives in its file alone, so that it goes when they delete it.
+        if not (share and memory.origin == "team"):
+            with self.memories.store.writing() as rows:
+                rows.put(own)
+        if confirmed:
+            self.index()
+        return own.changed(shared=True) if share else own
+
+
+def _content(text: str, detail: str) -> dict[str, str]:
+    """What does not fit in the summary goes on in the detail, so that nothing typed is lost."""
+    text = text.strip()
+    if not text:
+        raise Rejected("There is no text to remember.")
+    if len(text) + len(detail) > DETAIL_LIMIT:
+        raise Rejected(f"It is longer than {DETAIL_LIMIT:,} characters. Write down the conclusion instead.")
+    if reason := objection(text):
+        raise Rejected(reason)
+    if len(text) <= SUMMARY_LIMIT:
+        return {"summary": text, "detail": detail}
+    ends = (text.rfind(mark, SUMMARY_LIMIT // 3, SUMMARY_LIMIT - 1) + 1 for mark in ("\n", ". ", " "))
+    cut = next(filter(None, ends), SUMMARY_LIMIT)
+    return {"summary": text[:cut], "detail": f"{text[cut:]}\n\n{detail}"}

@@ -1,0 +1,87 @@
+"""Bringing memories in beside those already here. Only contradictions need a choice."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pulse_agent.memory.record import MAX_LINKS, Memory, Status
+from pulse_agent.memory.store import Store, shelf_of
+from pulse_agent.memory.words import terms
+
+Choice = Literal["ours", "theirs", "both"]
+
+
+@dataclass(frozen=True)
+class Contradiction:
+    ours: Memory
+    theirs: Memory
+
+
+@dataclass
+class Plan:
+    new: list[Memory] = field(default_factory=list)
+    enriched: list[Memory] = field(default_factory=list)
+    """Ours, with the confirmation, detail or links that only the other side had."""
+    known: int = 0
+    contradictions: list[Contradiction] = field(default_factory=list)
+
+
+def plan_merge(store: Store, incoming: Iterable[Memory]) -> Plan:
+    with store.reading() as rows:
+        owned = rows.owned()
+    same = {(shelf_of(memory), memory.fingerprint): memory for memory in owned}
+    by_id = {(shelf_of(memory), memory.id): memory for memory in owned}
+    by_subject = {subject: memory for memory in owned for subject in _subjects(memory)}
+    plan, used = Plan(), {memory.id for memory in owned}
+    for theirs in incoming:
+        shelf = shelf_of(theirs)
+        rivals = (by_id.get((shelf, theirs.id)), *map(by_subject.get, _subjects(theirs)))
+        rival = next((one for one in rivals if one and one.status is theirs.status is Status.CONFIRMED), None)
+        if ours := same.get((shelf, theirs.fingerprint)):
+            if (enriched := _enriched(ours, theirs)) == ours:
+                plan.known += 1
+            else:
+                plan.enriched.append(enriched)
+            continue
+        if theirs.id in used:
+            theirs = theirs.changed(id=secrets.token_hex(5))
+        used.add(theirs.id)
+        same[shelf, theirs.fingerprint] = theirs
+        if rival:
+            plan.contradictions.append(Contradiction(rival, theirs))
+        else:
+            plan.new.append(theirs)
+    return plan
+
+
+def apply_merge(store: Store, plan: Plan, choices: Sequence[Choice]) -> None:
+    """All in one transaction. The side that loses is kept as dismissed, so that the choice is not asked for again."""
+    with store.writing() as rows:
+        for memory in (*plan.new, *plan.enriched):
+            rows.put(memory)
+        for pair, choice in zip(plan.contradictions, choices, strict=True):
+            rows.put(pair.theirs.changed(status=Status.DISMISSED) if choice == "ours" else pair.theirs)
+            if choice == "theirs":
+                rows.put(pair.ours.changed(status=Status.DISMISSED))
+
+
+def _subjects(memory: Memory) -> list[tuple[str, object]]:
+    """Two different claims are about one thing if they share a title, or all their words but figures and negations."""
+    if memory.status is not Status.CONFIRMED:
+        return []
+    wording = frozenset(term for term in terms(memory.summary) if term.isalpha())
+    return [(shelf_of(memory), subject) for subject in (memory.title.casefold(), wording) if subject]
+
+
+def _enriched(ours: Memory, theirs: Memory) -> Memory:
+    confirmed = ours.status is Status.SUGGESTED and theirs.status is Status.CONFIRMED
+    return ours.changed(
+        status=Status.CONFIRMED if confirmed else ours.status,
+        shared=ours.shared and not confirmed,
+        detail=ours.detail or theirs.detail,
+        runs=tuple(dict.fromkeys(ours.runs + theirs.runs))[:MAX_LINKS],
+        changes=tuple(dict.fromkeys(ours.changes + theirs.changes))[:MAX_LINKS],
+    )

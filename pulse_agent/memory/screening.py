@@ -1,0 +1,71 @@
+"""Text that must not become a memory: secrets, transcripts, bare paths, and judgements of character."""
+
+from __future__ import annotations
+
+import re
+
+from pulse_agent.memory.record import Memory, Rejected, Type
+
+_SECRET_NAME = r"(?:api[_ -]?key|access[_ -]?key|secret(?:[_ -]?key)?|private[_ -]?key|credentials?|(?<![a-z])token)"
+_HAS_BOTH = r"(?=[\w+/=.-]*\d)(?=[\w+/=.-]*[a-z])"
+_SECRETS = {
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
+    "an API key": r"\b(?:(?:sk|rk)[-_](?=[\w-]*[\dA-Z])[\w-]{16,}|AIza[\w-]{30,}|(?:gsk_|xai-|r8_|nvapi-)\w{20,})",
+    "an AWS key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    "an access token": (
+        r"\b(?:(?:gh[pousr]|hf|npm)_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|wandb_v1_|pypi-Ag)[\w-]{20,}"
+        r"|xox[abeprs]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w-]{8,}\.|(?i:bearer)\s+(?=\S*\d)[\w.~+/-]{16,})"
+    ),
+    "an address with a password in it": r"://[^\s/:@]*:(?![$<{*])[^\s/@]+@|hooks\.slack\.com/services/\w+/\w+",
+    "a password": (
+        r"(?i)(?:pass(?:word|wd|phrase)|(?<![a-z])pwd)[\"']?"
+        r"(?:\s*[:=]\s*[\"']?(?![$<{*]|os\.)[^\s\"']{4,}|(?: for [^.,;]{1,40}?)? is [\"']?(?![$<{/~])(?=\S*[\d!@#])\S{6,})"
+    ),
+    "a key or token": rf"(?i){_SECRET_NAME}[\"']?(?:\s*[:=]\s*|\s+(?:is\s+)?)[\"']?{_HAS_BOTH}[\w+/=-]{{16,}}",
+    "a login key": r"(?i)\b(?:login|key)\s+(?:is\s+)?[0-9a-f]{32,}\b",
+}
+_LONG_RUN = re.compile(r"[A-Za-z0-9+/]{32,}")
+_ROLE = re.compile(
+    r"(?im)(?:^|(?<=\s))[\[*#>]*(user|human|me|you|assistant|ai|agent|bot|system|claude|chatgpt|pulse)[\]*]*:[\s*]"
+)
+_LOG_LINE = re.compile(r"(?im)^\s*(?:\$ |>>> |\[?\d{1,2}:\d\d|\[?\d{4}-\d\d-\d\d[ T]\d|(?:epoch|step) \d+\b.*\d\.\d)")
+_RAW_OUTPUT = re.compile(r"Traceback \(most recent call last\)|<\|im_start\|>|[\"']role[\"']\s*:\s*[\"'](?:user|assis)")
+_PATH = re.compile(r"[`'\"]?(?:\S*[/\\]\S*|[\w.-]+\.[A-Za-z]\w{0,11}(?::\d+)*)[`'\",.;]*")
+_TRAIT = re.compile(
+    r"(?i)\b(?:the user|user|he|she) (?:is (?:always|generally|usually|naturally|by nature|easily)|tends to (?:be|get)"
+    r"|always (?:gets|feels)|is an?(?: very)?) (?:anxious|angry|frustrated|nervous|sad|impatient|irritable|upset"
+    r"|stressed|depressed|emotional|insecure|worried|annoyed|moody)\b"
+)
+
+
+def screen(memory: Memory) -> Memory:
+    """Returns the memory, or raises `Rejected` with the reason."""
+    feelings = (f"{mark.name} {mark.cause}" for mark in memory.marks)
+    text = "\n".join((memory.headline, memory.detail, *memory.runs, *memory.changes, *feelings))
+    if reason := objection(text):
+        raise Rejected(reason)
+    if all(_PATH.fullmatch(word) for word in memory.summary.split()):
+        raise Rejected("It is only a path. Say what is there, and why it matters.")
+    if not re.search(r"[^\W_]", memory.summary):
+        raise Rejected("It has no words in it.")
+    if _TRAIT.search(text) or (memory.marks and memory.type is Type.PREFERENCE):
+        raise Rejected("It makes a feeling into a trait. Record the event, and mark that with the feeling.")
+    return memory
+
+
+def objection(text: str) -> str | None:
+    """Why this raw text may not be kept, if it holds a secret or a transcript."""
+    secret = next((name for name, pattern in _SECRETS.items() if re.search(pattern, text)), None)
+    if secret or any(map(_looks_random, _LONG_RUN.findall(text))):
+        return f"It looks like it holds a secret ({secret or 'a long random string'}). Say where the secret is kept."
+    roles = {role.lower() for role in _ROLE.findall(text)}
+    if len(roles) > 1 or len(_LOG_LINE.findall(text)) > 2 or _RAW_OUTPUT.search(text):
+        return "It looks like a transcript or a log. Write down the conclusion instead."
+    return None
+
+
+def _looks_random(run: str) -> bool:
+    """Random base64 changes between capitals, small letters and digits at most characters; names and hashes do not."""
+    kinds = re.sub(r"[a-z]", "a", re.sub(r"[A-Z]", "A", re.sub(r"\d", "0", run)))
+    changes = sum(left != right for left, right in zip(kinds, kinds[1:], strict=False))
+    return set("aA0") <= set(kinds) and changes / len(run) > 0.5

@@ -1,0 +1,176 @@
+"""Memories shared as Markdown files in the repository, and the policy on who takes part."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pulse_agent.errors import Refused
+from pulse_agent.events import Emit, Notice
+from pulse_agent.memory.record import Memory, Rejected, Status, parse
+from pulse_agent.memory.screening import screen
+from pulse_agent.memory.store import TEAM_PREFIX, Store
+from pulse_agent.project import Project
+from pulse_agent.system.files import write_atomically
+
+if TYPE_CHECKING:
+    from pulse_agent.config import Settings
+
+FOLDER = ".pulse-memory"
+VERSION = 1
+SIZE_LIMIT = 32_000
+_HEADER_KEYS = ("type", "date", "confidence", "runs", "changes")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_BODY = re.compile(r"\s*(?:# +([^\n]*)\n)?\s*(.*?)(?:\n[ \t]*\n(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Team:
+    project: Project
+    settings: Settings
+
+    @property
+    def shelf(self) -> str:
+        """Each worktree has its own, because branches differ in their files."""
+        return TEAM_PREFIX + self.project.checkout
+
+    @property
+    def folder(self) -> Path:
+        return self.project.root / FOLDER
+
+    @property
+    def is_member(self) -> bool:
+        return self._includes(self.settings.work_memory)
+
+    @property
+    def agents_may_suggest(self) -> bool:
+        return self.is_member and self._includes(self.settings.agent_capture)
+
+    def require_member(self) -> None:
+        if self.settings.work_memory == "off":
+            raise Refused('Sharing is off. Set "work_memory" to "everyone" or "admins" in the project\'s pulse.json.')
+        if not self.is_member:
+            raise Refused(f"Only admins share memories here, and {self._email or 'you'} is not in memory_admins.")
+
+    def write(self, memory: Memory) -> Path:
+        self.require_member()
+        if memory.project is None:
+            raise Refused(f"{memory.id} is personal, and personal memories never go into the repository.")
+        if memory.status is not Status.CONFIRMED:
+            raise Refused(f"{memory.id} is not confirmed. Confirm it first, with `pulse memory review`.")
+        path = self._path(memory)
+        self.folder.mkdir(exist_ok=True)
+        write_atomically(path, to_markdown(memory).encode())
+        return path
+
+    def delete(self, memory: Memory) -> None:
+        self.require_member()
+        self._path(memory).unlink(missing_ok=True)
+
+    def sync(self, store: Store, emit: Emit) -> bool:
+        """Make the store's copy of the files current, and say whether it had to change."""
+        files = self._files()
+        listing = [(path.name, (facts := path.stat()).st_size, facts.st_mtime_ns, facts.st_ino) for path in files]
+        stamp = hashlib.sha256(repr(listing).encode()).hexdigest() if files else ""
+        with store.reading() as rows:
+            if rows.stamp(self.shelf) == stamp:
+                return False
+        current = {}
+        for path in files:
+            try:
+                current[path.stem] = read_markdown(path).changed(project=self.project.identity)
+            except (Rejected, OSError) as error:
+                emit(Notice(f"{self.project.label(path)}: not read as a memory. {error}", warning=True))
+        with store.writing() as rows:
+            known = {memory.id: memory for memory in rows.newest([self.shelf])}
+            for gone in known.keys() - current.keys():
+                rows.remove(gone, self.shelf)
+            for memory in current.values():
+                if known.get(memory.id) != memory:
+                    rows.put(memory, self.shelf)
+            rows.set_stamp(self.shelf, stamp)
+        return True
+
+    def _files(self) -> list[Path]:
+        """A link in a cloned repository could point at any of the user's files."""
+        paths = [] if self.folder.is_symlink() else sorted(self.folder.glob("*.md"))
+        return [path for path in paths if path.is_file() and not path.is_symlink() and path.stem.lower() != "readme"]
+
+    def _path(self, memory: Memory) -> Path:
+        path = self.folder / f"{memory.id}.md"
+        if self.folder.is_symlink() or path.is_symlink():
+            raise Refused(f"{path} is reached through a link, so it was left alone. Replace the link.")
+        return path
+
+    def _includes(self, audience: str) -> bool:
+        admins = {address.strip().casefold() for address in self.settings.memory_admins if address.strip()}
+        return audience == "everyone" or (audience == "admins" and self._email.casefold() in admins)
+
+    @cached_property
+    def _email(self) -> str:
+        try:
+            asked = subprocess.run(
+                ["git", "config", "user.email"], cwd=self.project.root, capture_output=True, timeout=5, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        return asked.stdout.decode(errors="replace").strip() or os.environ.get("GIT_AUTHOR_EMAIL", "")
+
+
+def to_markdown(memory: Memory) -> str:
+    """Emotional marks, and the name of the project on this machine, stay out of the file."""
+    import yaml
+
+    values = memory.model_dump(mode="json")
+    header = {"version": VERSION, **{key: values[key] for key in _HEADER_KEYS if values[key] != []}}
+    body = "\n\n".join(filter(None, (f"# {memory.title}", memory.summary, memory.detail)))
+    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n"
+
+
+def read_markdown(path: Path) -> Memory:
+    """The file's name is the id; its heading the title; its first paragraph the summary; the rest, detail."""
+    header, body = _split(_text(path))
+    version = header.get("version", VERSION)
+    if not isinstance(version, int) or version > VERSION:
+        raise Rejected(f"It is from a newer Pulse (format {version}). Upgrade Pulse to read it.")
+    parts = _BODY.fullmatch(body + "\n")
+    title, summary, detail = (part.strip() for part in parts.groups("")) if parts else ("", "", "")
+    values: dict[str, object] = {"date": datetime.fromtimestamp(int(path.stat().st_mtime)).astimezone()}
+    values |= {key: header[key] for key in _HEADER_KEYS if header.get(key) is not None}
+    content = {"title": title, "summary": summary or title, "detail": detail}
+    fixed = {"id": path.stem, "status": Status.CONFIRMED, "shared": True, "origin": "team"}
+    return screen(parse(Memory, {**values, **content, **fixed}))
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > SIZE_LIMIT:
+        raise Rejected(f"It is larger than {SIZE_LIMIT:,} bytes.")
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Rejected("It is not UTF-8 text.") from error
+    if re.search(r"(?m)^<{7} ", text):
+        raise Rejected("It has an unresolved merge conflict.")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _split(text: str) -> tuple[dict[str, object], str]:
+    import yaml
+
+    if not (found := _FRONT_MATTER.fullmatch(text)):
+        return {}, text
+    try:
+        header = yaml.safe_load(found[1]) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise Rejected("The part between the --- lines is not valid YAML.") from error
+    if not isinstance(header, dict):
+        raise Rejected("The part between the --- lines is not a list of `key: value` lines.")
+    return {str(key).lower(): value for key, value in header.items()}, found[2]

@@ -1,0 +1,70 @@
+"""Recall and silence on ML notes: `make bench-recall`. `--set tuning` is for choosing thresholds, and shows misses."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from pulse_agent.config import Settings
+from pulse_agent.memory.curator import Curator
+from pulse_agent.memory.memories import Memories
+from pulse_agent.project import Project
+
+SETS = Path(__file__).parents[2] / "fixtures" / "recall"
+RECALLED, SILENT = 0.85, 0.90
+
+
+def scratch_memories(folder, embeddings=True):
+    """An empty project and store, with the default model or with none."""
+    (folder / "project").mkdir(exist_ok=True)
+    settings = Settings() if embeddings else Settings(memory_embeddings="off")
+    memories = Memories(Project.at(folder / "project", folder / "home"), settings)
+    Curator(memories).index(everything=True)
+    if embeddings and not memories.encoder():
+        sys.exit("This benchmark needs the `memory` extra.")
+    return memories
+
+
+def load(name):
+    return yaml.safe_load((SETS / f"{name}.yaml").read_text(encoding="utf-8"))
+
+
+def measure(memories, cases, explain=False):
+    """The shares of questions whose note came up and of strangers that got nothing, and the memories per question."""
+    notes = [(Curator(memories).add(note).id, questions) for note, *questions in cases["notes"]]
+    hits, offered, quiet = [], 0, []
+    for identifier, questions in notes:
+        for question in questions:
+            found = [memory.id for memory in memories.search(question, asked=False)]
+            hits.append(identifier in found)
+            offered += len(found)
+            if explain and not hits[-1]:
+                print(f"    missed: {question}")
+    for stranger in cases["strangers"]:
+        found = memories.search(stranger, asked=False)
+        quiet.append(not found)
+        if explain and found:
+            print(f"    spoke: {stranger} -> {found[0].title}")
+    return sum(hits) / len(hits), sum(quiet) / len(quiet), offered / len(hits)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--set", default="held-out", choices=sorted(path.stem for path in SETS.glob("*.yaml")))
+    name = parser.parse_args().set
+    cases = load(name)
+    questions = sum(len(row) - 1 for row in cases["notes"])
+    print(f"{name}: {len(cases['notes'])} notes, {questions} questions, {len(cases['strangers'])} strangers")
+    for embeddings, label in ((False, "words alone"), (True, "words and meaning")):
+        with tempfile.TemporaryDirectory() as folder:
+            memories = scratch_memories(Path(folder), embeddings)
+            recalled, silent, offered = measure(memories, cases, explain=name == "tuning" and embeddings)
+        print(f"  {label:18} recalled {recalled:.1%}  silent {silent:.1%}  memories per question {offered:.2f}")
+    print(f"targets with embeddings: {RECALLED:.0%} recalled, {SILENT:.0%} silent")
+    sys.exit(recalled < RECALLED or silent < SILENT)
+
+
+if __name__ == "__main__":
+    main()
