@@ -1,0 +1,145 @@
+"""The loops, branches, `with` blocks and calls that enclose an event, outermost first."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from mllint.facts.values import Call, Const, Event, Function, Op, Value
+
+if TYPE_CHECKING:
+    from mllint.facts.scopes import Scope
+
+
+class Frame:
+    """Holds the events with `start <= order < end`."""
+
+    start = 0
+    end = 0
+
+    def __contains__(self, event: Event) -> bool:
+        return self.start <= event.order < self.end
+
+
+class Root(Frame):
+    """A run of its own: the file from top to bottom, or a function (`function`) that nothing in sight calls."""
+
+    result: Value | None = None
+
+    def __init__(self, function: Function | None) -> None:
+        self.function = function
+
+
+class Loop(Frame):
+    """A loop or comprehension over `iterable`; `element` is what its variable holds. Both are None for `while`."""
+
+    def __init__(self, node: ast.AST, scope: Scope, iterable: Value | None, element: Value | None) -> None:
+        self.node = node
+        self.scope = scope
+        self.iterable = iterable
+        self.element = element
+
+
+class Branch(Frame):
+    """Runs when `test` is as true as `arm`. What follows `if test: continue` is in the other arm."""
+
+    def __init__(self, node: ast.AST, test: Value, arm: bool) -> None:
+        while isinstance(test, Op) and test.op == "Not":
+            test, arm = test.operands[0], not arm
+        self.node = node
+        self.test = test
+        self.arm = arm
+
+
+class With(Frame):
+    """A `with` block, or a function under a decorator such as `torch.no_grad()`."""
+
+    def __init__(self, node: ast.AST, manager: Value) -> None:
+        self.node = node
+        self.manager = manager
+
+
+class Invocation(Frame):
+    """The body of `function`, entered by `call`."""
+
+    def __init__(self, call: Call, function: Function) -> None:
+        self.call = call
+        self.function = function
+
+
+Context = tuple[Frame, ...]
+F = TypeVar("F", bound=Frame)
+
+
+class Ordered(Protocol):
+    @property
+    def order(self) -> int: ...
+
+
+T = TypeVar("T", bound=Ordered)
+
+
+def frames(event: Event, kind: type[F]) -> list[F]:
+    return [frame for frame in event.context if isinstance(frame, kind)]
+
+
+def root_of(event: Event) -> Root:
+    root = event.context[0]
+    assert isinstance(root, Root)
+    return root
+
+
+def innermost_loop(event: Event, *others: Event) -> Loop | None:
+    """The innermost loop that holds all these events."""
+    for frame in reversed(event.context):
+        if isinstance(frame, Loop) and all(other in frame for other in others):
+            return frame
+    return None
+
+
+def between(ordered: Sequence[T], start: int, end: int) -> Sequence[T]:
+    """Those of an ordered list with `start <= order < end`, without reading the rest."""
+    return ordered[bisect_left(ordered, start, key=_order) : bisect_left(ordered, end, key=_order)]
+
+
+def within(ordered: Sequence[T], frame: Frame) -> Sequence[T]:
+    return between(ordered, frame.start, frame.end)
+
+
+def _order(item: Ordered) -> int:
+    return item.order
+
+
+def conditions(event: Event, relative_to: Event | Frame) -> list[Branch]:
+    """The branches around `event` that do not also hold the other event, or that began inside the frame."""
+    if isinstance(relative_to, Frame):
+        inner = event.context[event.context.index(relative_to) :]
+        return [frame for frame in inner if isinstance(frame, Branch)]
+    return [branch for branch in frames(event, Branch) if relative_to not in branch]
+
+
+def exclusive(first: Event, second: Event) -> bool:
+    """Whether one pass through the code cannot reach both, because they need opposite answers to one test."""
+    answers = dict(_answers(first))
+    return bool(answers) and any(answers.get(question, answer) != answer for question, answer in _answers(second))
+
+
+def _answers(event: Event) -> Iterator[tuple[object, bool]]:
+    for frame in event.context:
+        if isinstance(frame, Branch):
+            test = frame.test
+            if isinstance(test, Op) and test.op in ("Eq", "NotEq", "Is", "IsNot"):
+                left, right = test.operands[:2]
+                question = (left, repr(right.value) if isinstance(right, Const) else right)
+                yield question, frame.arm == (test.op in ("Eq", "Is"))
+            else:
+                yield test, frame.arm
+
+
+def lift(event: Event, scope: Scope) -> Event | None:
+    """The event as `scope` sees it: itself, or the call made there that leads to it."""
+    if event.scope is scope:
+        return event
+    return next((frame.call for frame in frames(event, Invocation) if frame.call.scope is scope), None)

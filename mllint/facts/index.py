@@ -1,0 +1,79 @@
+"""The events of one file, and quick ways to find them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property, wraps
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from mllint.facts.program import interpret
+from mllint.facts.values import Call, Event
+from mllint.source import Source
+from mllint.workspace import Workspace
+
+E = TypeVar("E", bound=Event)
+T = TypeVar("T")
+
+
+class Facts:
+    """Everything that happens when a file runs, and when each function that it never calls does. Lists are in order."""
+
+    def __init__(self, source: Source, workspace: Workspace) -> None:
+        machine, self.roots = interpret(source, workspace)
+        self.source = source
+        self.workspace = workspace
+        self.events = machine.events
+        self.calls = machine.calls
+        self.loops = machine.loops
+        self.instances = machine.instances
+        self.libraries = {name for name in machine.refs if "." not in name}
+        self.answers: dict[object, Any] = {}
+        self._by_method: dict[str, list[Call]] = defaultdict(list)
+        for call in self.calls:
+            self._by_method[call.method].append(call)
+
+    def named(self, *methods: str) -> list[Call]:
+        """The calls whose callee's name ends in one of these: `step`, `Adam`, `softmax`."""
+        groups = [self._by_method[method] for method in methods if method in self._by_method]
+        if len(groups) == 1:
+            return groups[0]
+        return sorted((call for group in groups for call in group), key=attrgetter("order"))
+
+    def method_calls(self, *methods: str) -> list[Call]:
+        """The calls of these methods on objects whose class is not the project's own, or does not define them."""
+        return [call for call in self.named(*methods) if call.receiver and not call.target]
+
+    def library_calls(self, *names: str) -> list[Call]:
+        """The calls of these full names, such as `torch.optim.Adam`."""
+        return [call for call in self.named(*{name.rpartition(".")[2] for name in names}) if call.name in names]
+
+    def of_kind(self, kind: type[E]) -> list[E]:
+        """All events of one class: `Store`, `Op`, `Exit`."""
+        found: list[Any] = self._by_kind.get(kind, [])
+        return found
+
+    @cached_property
+    def _by_kind(self) -> dict[type, list[Event]]:
+        found: dict[type, list[Event]] = defaultdict(list)
+        for event in self.events:
+            found[type(event)].append(event)
+        return found
+
+
+def analyse(source: Source, workspace: Workspace) -> Facts:
+    return Facts(source, workspace)
+
+
+def derived(question: Callable[[Facts], T]) -> Callable[[Facts], T]:
+    """Work out a question about a file once, however many rules ask it."""
+
+    @wraps(question)
+    def ask(facts: Facts) -> T:
+        if question not in facts.answers:
+            facts.answers[question] = question(facts)
+        answer: T = facts.answers[question]
+        return answer
+
+    return ask

@@ -1,0 +1,215 @@
+"""What the calls of Python and of the frameworks do to values, as far as the rules need it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from mllint.facts.calls import BUILT, FUNCTIONS, METHODS, Model, invoke
+from mllint.facts.constants import options, text
+from mllint.facts.expressions import element, item, store_attribute
+from mllint.facts.machine import Machine, any_of, soften
+from mllint.facts.names import Super, attribute
+from mllint.facts.values import Attr, Call, Dict, Function, Instance, Record, Seq, Unknown, Value
+
+
+def models(table: dict[str, Model], *names: str) -> Callable[[Model], Model]:
+    def register(model: Model) -> Model:
+        table.update(dict.fromkeys(names, model))
+        return model
+
+    return register
+
+
+@models(METHODS, "to", "cuda", "cpu", "float", "double", "half", "bfloat16", "train", "eval", "share_memory")
+@models(METHODS, "contiguous", "to_empty", "pin_memory")
+def _same_object(machine: Machine, call: Call) -> Value | None:
+    """A model stays itself on another device, and a tensor keeps its meaning."""
+    return call.receiver
+
+
+@models(FUNCTIONS, "*.DataParallel", "*.DistributedDataParallel", "*.FullyShardedDataParallel", "torch.compile")
+@models(FUNCTIONS, "*.convert_sync_batchnorm", "*.parallelize_module", "torch.jit.script", "*.fully_shard")
+@models(FUNCTIONS, "*.spectral_norm", "*.weight_norm")
+@models(METHODS, "unwrap_model")
+def _wrapped(machine: Machine, call: Call) -> Value | None:
+    return call.argument(0, "module", "model")
+
+
+@models(METHODS, "prepare", "setup", "setup_module", "setup_optimizers", "setup_dataloaders", "prepare_model")
+def _prepared(machine: Machine, call: Call) -> Value | None:
+    """Accelerate and Fabric hand back what they are given, wrapped."""
+    if not call.args or call.spread:
+        return None
+    return call.args[0] if len(call.args) == 1 else Seq(machine, call.node, list(call.args))
+
+
+@models(FUNCTIONS, "apex.amp.initialize")
+def _apex(machine: Machine, call: Call) -> Value | None:
+    return Seq(machine, call.node, call.args[:2]) if len(call.args) > 1 else None
+
+
+@models(FUNCTIONS, "builtins.super")
+def _super(machine: Machine, call: Call) -> Value | None:
+    function = machine.scope.function
+    if function and function.owner and isinstance(function.bound, Instance):
+        return Super(function.bound, function.owner)
+    return None
+
+
+@models(FUNCTIONS, "builtins.getattr")
+def _getattr(machine: Machine, call: Call) -> Value | None:
+    name = text(call.argument(1))
+    return attribute(machine, call.args[0], name) if name else None
+
+
+@models(FUNCTIONS, "builtins.setattr")
+def _setattr(machine: Machine, call: Call) -> Value | None:
+    name = text(call.argument(1))
+    if name and len(call.args) == 3 and isinstance(call.node, ast.expr):
+        store_attribute(machine, call.node, call.args[0], name, call.args[2])
+    return None
+
+
+@models(FUNCTIONS, "builtins.dict", "collections.OrderedDict")
+def _dict(machine: Machine, call: Call) -> Value | None:
+    entries = {key: soften(value) for key, value in call.kwargs.items()}
+    first = call.argument(0)
+    if isinstance(first, Dict):
+        return Dict(machine, call.node, {**(first.attrs or {}), **entries}, list(first.rest))
+    if isinstance(first, Seq) and all(isinstance(pair, Seq) and len(pair.items) == 2 for pair in first.items):
+        return Dict(machine, call.node, entries, [pair.items[1] for pair in first.items if isinstance(pair, Seq)])
+    return None if first else Dict(machine, call.node, entries, [])
+
+
+@models(FUNCTIONS, "builtins.list", "builtins.tuple")
+def _list(machine: Machine, call: Call) -> Value | None:
+    first = call.argument(0)
+    if isinstance(first, Seq):
+        return Seq(machine, call.node, list(first.items), first.exact)
+    return None if first else Seq(machine, call.node, [])
+
+
+@models(FUNCTIONS, "builtins.next")
+def _next(machine: Machine, call: Call) -> Value | None:
+    return element(machine, call.node, call.args[0]) if call.args else None
+
+
+@models(METHODS, "append", "extend", "insert", "add_module")
+def _grow(machine: Machine, call: Call) -> Value | None:
+    receiver = call.receiver
+    if not call.args:
+        return None
+    if isinstance(receiver, Call) and receiver.name in ("torch.nn.Sequential", "torch.nn.ModuleList"):
+        if receiver.method == "Sequential":
+            receiver.args = [*receiver.args, call.args[-1]]
+            return None
+        receiver.args = receiver.args or [Seq(machine, call.node, [])]
+        receiver = receiver.args[0]
+    if isinstance(receiver, Seq) and len(receiver.items) < 256:
+        added = call.args[-1]
+        if call.method != "extend":
+            receiver.items.append(added)
+        else:
+            receiver.items += added.items[:64] if isinstance(added, Seq) else [element(machine, call.node, added)]
+        receiver.exact = False
+    elif isinstance(receiver, Instance) and call.method == "add_module" and receiver.attrs is not None:
+        receiver.attrs[text(call.args[0]) or f"#{call.order}"] = call.args[-1]
+    return None
+
+
+@models(METHODS, "get")
+def _get(machine: Machine, call: Call) -> Value | None:
+    if not (isinstance(call.receiver, Dict | Record) and call.args):
+        return None
+    known = text(call.args[0]) in (call.receiver.attrs or {})
+    return item(machine, call.node, call.receiver, call.args[0]) if known else None
+
+
+@models(METHODS, "update")
+def _update(machine: Machine, call: Call) -> Value | None:
+    settings = call.receiver
+    if isinstance(settings, Dict | Record) and settings.attrs is not None:
+        for other in call.args:
+            known = other.attrs if isinstance(other, Dict | Record) else None
+            settings.attrs.update(known or {key: Unknown(key) for key in settings.attrs})
+        settings.attrs.update({key: soften(value) for key, value in call.kwargs.items()})
+    return None
+
+
+@models(BUILT, "functools.partial")
+def _partial(machine: Machine, call: Call) -> Value | None:
+    made = call.callee
+    if not (isinstance(made, Call) and made.args):
+        return None
+    args, kwargs = made.args[1:] + call.args, {**made.kwargs, **call.kwargs}
+    return invoke(machine, call.node, made.args[0], args, kwargs, not (made.spread or call.spread))
+
+
+@models(BUILT, "torch.nn.Sequential")
+def _sequential(machine: Machine, call: Call) -> Value | None:
+    """Only the last few layers are applied: they decide what the output is."""
+    if not (isinstance(call.callee, Call) and call.args) or len(machine.events) > machine.event_limit:
+        return None
+    layers = layers_of(call.callee)
+    if not layers or call.node in machine.active[-8:-4]:
+        return None
+    machine.active.append(call.node)
+    result: Value = call
+    for layer in layers[-3:]:
+        result = invoke(machine, call.node, layer, [result], {})
+    machine.active.pop()
+    return result
+
+
+def layers_of(sequential: Call) -> list[Value]:
+    first = sequential.argument(0)
+    if isinstance(first, Dict):
+        return [*(first.attrs or {}).values(), *first.rest, *sequential.args[1:]]
+    return sequential.args
+
+
+@models(FUNCTIONS, "torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
+def _spawn(machine: Machine, call: Call) -> Value | None:
+    return _launch(machine, call, call.argument(0, "fn"), [Unknown("rank")], call.argument(1, "args"))
+
+
+@models(FUNCTIONS, "*.Process", "*.Thread", "*.notebook_launcher")
+def _process(machine: Machine, call: Call) -> Value | None:
+    target = call.kwargs.get("target") or call.argument(0, "function")
+    return _launch(machine, call, target, [], call.argument(None, "args"))
+
+
+def _launch(machine: Machine, call: Call, target: Value | None, first: list[Value], rest: Value | None) -> None:
+    if isinstance(target, Function) and (rest is None or isinstance(rest, Seq)):
+        invoke(machine, call.node, target, first + (rest.items if rest else []), {}, "kwargs" not in call.kwargs)
+
+
+@models(METHODS, "step")
+def _step(machine: Machine, call: Call) -> Value | None:
+    """An optimizer calls the closure that it is given."""
+    for closure in call.inputs:
+        if isinstance(closure, Function):
+            invoke(machine, call.node, closure, [], {})
+    return None
+
+
+@models(METHODS, "save_hyperparameters")
+def _hyperparameters(machine: Machine, call: Call) -> Value | None:
+    if isinstance(call.receiver, Instance) and call.receiver.attrs is not None:
+        call.receiver.attrs["hparams"] = Record({name: soften(value) for name, value in machine.scope.names.items()})
+    return None
+
+
+@models(METHODS, "optimizers")
+def _own_optimizers(machine: Machine, call: Call) -> Value | None:
+    """Lightning returns the same optimizers each time."""
+    return attribute(machine, call.receiver, "optimizers()") if call.receiver else None
+
+
+@models(METHODS, "forward")
+def _forward(machine: Machine, call: Call) -> Value | None:
+    layers = [layer for layer in options(call.receiver) if isinstance(layer, Call)]
+    if layers and isinstance(call.callee, Attr):
+        return any_of([invoke(machine, call.node, layer, call.args, call.kwargs) for layer in layers])
+    return None

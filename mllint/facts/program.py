@@ -1,0 +1,80 @@
+"""Reads a file as it would run, and then each of its functions that nothing in sight calls."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from mllint.facts import settings, statements  # noqa: F401 - they register how nodes and library calls are read
+from mllint.facts.calls import instantiate, run_function
+from mllint.facts.context import Loop, Root
+from mllint.facts.machine import Machine
+from mllint.facts.names import attribute
+from mllint.facts.values import Class, Function, Instance
+from mllint.source import Source
+from mllint.workspace import Workspace
+
+_CALLED = re.compile(r"(\w+)\(")
+_FIRST_HOOKS = ("setup", "configure_model", "configure_optimizers")
+_LOOPED_HOOKS = ("training_step", "validation_step", "test_step")
+
+
+def interpret(source: Source, workspace: Workspace) -> tuple[Machine, list[Root]]:
+    machine = Machine(source, workspace)
+    roots = [Root(None)]
+    machine.enter(roots[0])
+    machine.run(source.tree.body)
+    machine.leave()
+    mentions: Counter[str] | None = None
+    latest: dict[Class, Instance] = {}
+    seen = 0
+    while pending := [function for function in machine.functions if function.node not in machine.visits]:
+        machine.functions = []
+        mentions = mentions or Counter(_CALLED.findall(source.text))
+        for function in _callers_first(pending, mentions):
+            for instance in machine.instances[seen:]:
+                latest.update(dict.fromkeys(instance.cls.lineage, instance))
+            seen = len(machine.instances)
+            if function.node not in machine.visits:
+                roots += _run_alone(machine, function, latest)
+    return machine, roots
+
+
+def _callers_first(functions: list[Function], mentions: Counter[str]) -> list[Function]:
+    """Those that nothing calls come first, so that the others are read with their real arguments."""
+
+    def rank(function: Function) -> tuple[bool, bool, bool, bool]:
+        name = function.name
+        called = mentions[name] > 1 and name not in ("main", "train", "fit", "run")
+        return name in ("forward", "__init__", "__call__"), called, bool(function.owner), name not in _FIRST_HOOKS
+
+    return sorted(reversed(functions), key=rank)
+
+
+def _run_alone(machine: Machine, function: Function, latest: dict[Class, Instance]) -> list[Root]:
+    roots = []
+    if function.owner:
+        instance = latest.get(function.owner)
+        if instance is None:
+            instance = instantiate(machine, function.owner, None)
+            if isinstance(init := attribute(machine, instance, "__init__"), Function):
+                roots.append(_run_root(machine, init))
+        method = attribute(machine, instance, function.name)
+        if isinstance(method, Function) and method.node is function.node:
+            function = method
+        else:
+            function = Function(function.node, function.scope, function.owner, instance)
+    if function.node not in machine.visits:
+        roots.append(_run_root(machine, function))
+    return roots
+
+
+def _run_root(machine: Machine, function: Function) -> Root:
+    root = Root(function)
+    machine.enter(root)
+    if function.owner and function.name in _LOOPED_HOOKS:  # The framework's loop calls it once a batch.
+        machine.enter(Loop(function.node, function.scope, None, None))
+    root.result = run_function(machine, function, None)
+    while machine.context:
+        machine.leave()
+    return root
