@@ -27,6 +27,7 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PULSE_HOME", str(private / "home"))
     monkeypatch.setenv("PULSE_CACHE", str(private / "cache"))
     monkeypatch.setenv("PULSE_DEBUG", "1")
+    monkeypatch.setenv("PULSE_MEMORY_EMBEDDINGS", "off")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)

@@ -11,7 +11,7 @@ import click
 
 from pulse_agent.events import Emit, jsonable
 from pulse_agent.project import Project
-from pulse_agent.ui.terminal import show
+from pulse_agent.ui.terminal import ask, show
 
 if TYPE_CHECKING:
     from pulse_agent.config import Settings
@@ -44,13 +44,17 @@ def find_project(start: Path | None = None) -> Project:
     return Project.at(Path(named)) if named else Project.find(start)
 
 
-def open_project(start: Path | None = None, emit: Emit = show, **flags: Any) -> Invocation:
+def open_project(start: Path | None = None, emit: Emit = show, offer_roots: bool = False, **flags: Any) -> Invocation:
     """`flags` are settings given on the command line; those that are None were not given."""
     from pulse_agent.config import load_settings, with_declared_roots
+    from pulse_agent.config.roots import offer_data_roots
 
-    project = find_project(start)
-    settings = load_settings(project, flags, emit)
-    return Invocation(with_declared_roots(project, settings), settings)
+    found = find_project(start)
+    settings = load_settings(found, flags, emit)
+    project = with_declared_roots(found, settings)
+    if offer_roots and offer_data_roots(project, ask):
+        return open_project(start, emit, **flags)
+    return Invocation(project, settings)
 
 
 def print_json(value: Any) -> None:

@@ -1,0 +1,59 @@
+"""Reading search/replace blocks, among whatever prose and code fences surround them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pulse_agent.changes.patcher.hunk import FilePatch, Hunk
+from pulse_agent.errors import BadInput
+
+SEARCH = re.compile(r"\s*<{5,9}\s*SEARCH\s*$", re.IGNORECASE)
+_DIVIDER = re.compile(r"\s*={5,9}\s*$")
+_REPLACE = re.compile(r"\s*>{5,9}\s*REPLACE\s*$", re.IGNORECASE)
+_DECORATION = re.compile(r"^(?:#+\s+|file(?:name)?:\s*|path:\s*)?[`*]*|[`*:]*$", re.IGNORECASE)
+
+
+def read_blocks(lines: list[str]) -> list[FilePatch]:
+    patches: list[FilePatch] = []
+    for before, number, body in _blocks(lines):
+        name = _file_name(before) or (patches[-1].target if patches else None)
+        if not name:
+            raise BadInput(f"patch, line {number}: this block names no file.\nPut the path on the line above it.")
+        hunk = _hunk(body, number)
+        patches.append(FilePatch(name if hunk.old else None, name, [hunk]))
+    return patches
+
+
+def _blocks(lines: list[str]) -> Iterator[tuple[list[str], int, list[str]]]:
+    """The lines before each block, the number of its first line, and the lines between its outer markers."""
+    done, opened = 0, None
+    for index, line in enumerate(lines):
+        if SEARCH.match(line):
+            if opened is not None:
+                break
+            opened = index
+        elif _REPLACE.match(line):
+            if opened is None:
+                raise BadInput(f"patch, line {index + 1}: this block has no `<<<<<<< SEARCH` line.")
+            yield lines[done:opened], opened + 1, lines[opened + 1 : index]
+            done, opened = index + 1, None
+    if opened is not None:
+        raise BadInput(f"patch, line {opened + 1}: this block has no `>>>>>>> REPLACE` line. Was it cut short?")
+
+
+def _file_name(before: list[str]) -> str:
+    lines = [line.strip() for line in before if line.strip() and not line.strip().startswith("```")]
+    return _DECORATION.sub("", lines[-1]) if lines else ""
+
+
+def _hunk(body: list[str], number: int) -> Hunk:
+    dividers = [index for index, line in enumerate(body) if _DIVIDER.match(line)]
+    if len(dividers) > 1:
+        dividers = [index for index in dividers if body[index].rstrip() == "======="]
+    if len(dividers) != 1:
+        raise BadInput(
+            f"patch, line {number}: a block needs exactly one `=======` line.\n"
+            "If the text itself has such a line, use a unified diff."
+        )
+    return Hunk(tuple(body[: dividers[0]]), tuple(body[dividers[0] + 1 :]))

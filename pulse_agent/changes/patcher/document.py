@@ -1,0 +1,87 @@
+"""A file as text, which goes back to the same bytes wherever it was not changed."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import io
+import stat
+import tokenize
+from dataclasses import dataclass
+from pathlib import Path
+
+from mllint.source import SourceError, parse
+from pulse_agent.errors import BadInput, Refused
+
+SIZE_LIMIT = 20_000_000
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_PARSED = (".py", ".pyi", ".pyw", ".ipynb")
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str = ""
+    encoding: str = "utf-8"
+    mark: bytes = b""
+
+    @classmethod
+    def decode(cls, content: bytes, name: str) -> Document:
+        mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
+        body = content[len(mark) :]
+        # Latin-1 takes any bytes, and gives them back.
+        for encoding in (_MARKS.get(mark) or _declared_encoding(body), "cp1252", "latin-1"):
+            with contextlib.suppress(UnicodeError, LookupError):
+                text = body.decode(encoding)
+                if text.encode(encoding) == body:
+                    break
+        if "\0" in text:
+            raise BadInput(f"{name}: a binary file, which cannot be edited as text.")
+        return cls(name, text, encoding, mark)
+
+    def encode(self, text: str) -> bytes:
+        try:
+            return self.mark + text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise Refused(
+                f"{self.name}: this file is {self.encoding}, which has no {text[error.start]!r}, "
+                "so nothing was changed."
+            ) from error
+
+
+def read_content(path: Path, name: str) -> bytes | None:
+    """None if there is no such file."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise BadInput(f"{name}: not a regular file.")
+        if status.st_size > SIZE_LIMIT:
+            raise BadInput(f"{name}: larger than the {SIZE_LIMIT // 10**6} MB that can be edited.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise BadInput(f"{name}: cannot be read ({error.strerror}).") from error
+
+
+def refuse_if_broken(before: bytes | None, after: bytes | None, name: str) -> None:
+    """A Python file that parsed must still parse. One that did not may be mended in several steps."""
+    if before is None or after is None or not name.lower().endswith(_PARSED):
+        return
+    if (problem := _problem(after, name)) and not _problem(before, name):
+        raise Refused(f"{problem}\nThis edit would break the file, so nothing was changed.")
+
+
+def _problem(content: bytes, name: str) -> SourceError | None:
+    try:
+        parse(content, name)
+    except SourceError as error:
+        return error
+    return None
+
+
+def _declared_encoding(body: bytes) -> str:
+    try:
+        return tokenize.detect_encoding(io.BytesIO(body).readline)[0].removesuffix("-sig")
+    except (SyntaxError, ValueError):
+        return "utf-8"

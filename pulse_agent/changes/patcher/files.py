@@ -1,0 +1,160 @@
+"""Turning a patch, or one replacement, into edits of whole files. Nothing is written here."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pulse_agent.changes.edit import FileEdit
+from pulse_agent.changes.patcher.blocks import SEARCH, read_blocks
+from pulse_agent.changes.patcher.document import Document, read_content, refuse_if_broken
+from pulse_agent.changes.patcher.hunk import AlreadyApplied, FilePatch
+from pulse_agent.changes.patcher.likeness import filled
+from pulse_agent.changes.patcher.text import LINE_END, apply_hunk, replace_in_text, split_lines, usual_line_end
+from pulse_agent.changes.patcher.unified import read_diff
+from pulse_agent.errors import BadInput, Refused
+from pulse_agent.project import Project
+
+
+@dataclass
+class Plan:
+    edits: list[FileEdit] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def replace_in_file(path: Path, old: str, new: str, name: str) -> FileEdit:
+    before = _existing(read_content(path, name), name)
+    document = Document.decode(before, name)
+    after = document.encode(replace_in_text(document.text, old, new, name))
+    refuse_if_broken(before, after, name)
+    return FileEdit(path, before, after)
+
+
+def rewrite_file(path: Path, content: str, name: str) -> FileEdit:
+    """Create a file, or replace its text while keeping its encoding and line ends."""
+    before = read_content(path, name)
+    document = Document.decode(before or b"", name)
+    after = document.encode(LINE_END.sub(usual_line_end(document.text), content) if before else content)
+    refuse_if_broken(before, after, name)
+    return FileEdit(path, before, after)
+
+
+def plan_patch(patch: bytes, project: Project, folder: Path) -> Plan:
+    """Paths are taken from `folder`, or from the project's root if they are only found there."""
+    draft = _Draft(project, folder)
+    for file_patch in _read_patch(patch):
+        draft.apply(file_patch)
+    for path, before in draft.before.items():
+        if before != draft.after[path]:
+            refuse_if_broken(before, draft.after[path], project.label(path))
+            draft.plan.edits.append(FileEdit(path, before, draft.after[path]))
+    return draft.plan
+
+
+def _read_patch(patch: bytes) -> list[FilePatch]:
+    try:
+        text = patch.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = Document.decode(patch, "patch").text
+    if "\0" in text:
+        raise BadInput("patch: a binary file, not a patch.")
+    lines = split_lines(text)
+    # A diff may have a block's marker as a context line, and a block may hold a diff: the first to start decides.
+    first = next((line for line in lines if SEARCH.match(line) or line.startswith(("@@", "diff --git"))), "")
+    patches = read_blocks(lines) if SEARCH.match(first) else read_diff(lines)
+    if not patches:
+        raise BadInput("patch: found neither a unified diff nor a search/replace block.\nSee `pulse apply --help`.")
+    return patches
+
+
+class _Draft:
+    """The files as the patch has left them so far."""
+
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.folder = project, folder
+        self.before: dict[Path, bytes | None] = {}
+        self.after: dict[Path, bytes | None] = {}
+        self.plan = Plan()
+
+    def apply(self, patch: FilePatch) -> None:
+        name = patch.target or patch.source
+        if not name:
+            raise BadInput("patch: a file's header names no file.")
+        if patch.sets_mode:
+            self.plan.notes.append(f"{name}: the patch also sets this file's mode, which is left to you (chmod).")
+        path = self._open(name)
+        try:
+            if patch.source is None:
+                self._create(path, patch, name)
+            elif patch.target is None:
+                self._delete(path, patch, name)
+            else:
+                self._move(patch, path, name)
+                self.after[path] = self._patched(_existing(self.after[path], name), patch, name)
+        except AlreadyApplied as applied:
+            self.plan.notes.append(str(applied))
+
+    def _create(self, path: Path, patch: FilePatch, name: str) -> None:
+        content, present = self._patched(b"", patch, name), self.after[path]
+        if present is not None and present.splitlines() == content.splitlines():
+            raise AlreadyApplied(f"{name}: this edit is already applied.")
+        if present:
+            raise Refused(f"{name}: the patch creates this file, but it exists, so nothing was changed.")
+        self.after[path] = content
+
+    def _delete(self, path: Path, patch: FilePatch, name: str) -> None:
+        content = self.after[path]
+        if content is None:
+            raise AlreadyApplied(f"{name}: this edit is already applied (the file is gone).")
+        if (self.folder / name).is_symlink():
+            raise Refused(f"{name}: this is a link, and deleting it would delete the file that it points to.")
+        if filled(split_lines(Document.decode(self._patched(content, patch, name), name).text)):
+            raise Refused(f"{name}: the patch deletes this file but does not list all of it, so nothing was changed.")
+        self.after[path] = None
+
+    def _move(self, patch: FilePatch, target: Path, name: str) -> None:
+        """Two names are a rename, unless the new one exists: `diff -u old/x.py x.py` changes only x.py."""
+        if patch.source and patch.source != name and self.after[target] is None:
+            source = self._open(patch.source)
+            self.after[target], self.after[source] = _existing(self.after[source], patch.source), None
+        elif patch.source != name and not patch.hunks and self.after[self._open(patch.source or name)] is not None:
+            raise Refused(f"{name}: the patch renames {patch.source} to this, but it exists, so nothing was changed.")
+
+    def _patched(self, content: bytes, patch: FilePatch, name: str) -> bytes:
+        document = Document.decode(content, name)
+        # Line numbers settle a tie only in a diff that git made from these very bytes.
+        blob = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+        trusted = len(patch.blob) >= 7 and blob.startswith(patch.blob)
+        text = document.text
+        for hunk in patch.hunks:
+            try:
+                text = apply_hunk(text, hunk, name, trusted)
+            except AlreadyApplied as applied:
+                self.plan.notes.append(str(applied))
+        return document.encode(text)
+
+    def _open(self, name: str) -> Path:
+        path = self._locate(name)
+        if not self.project.may_write(path):
+            raise Refused(
+                f"{name}: this is outside the project ({self.project.root}), so nothing was changed.\n"
+                'Run Pulse there, or add its folder to "writable" in pulse.json.'
+            )
+        if path not in self.before:
+            self.before[path] = self.after[path] = read_content(path, name)
+        return path
+
+    def _locate(self, name: str) -> Path:
+        spellings = (name, name.replace("\\", "/"), name[2:] if name.startswith(("a/", "b/")) else name)
+        candidates = [
+            self.project.resolve(base / spelling) for spelling in spellings for base in (self.folder, self.project.root)
+        ]
+        return next((path for path in candidates if path in self.after or os.path.exists(path)), candidates[0])
+
+
+def _existing(content: bytes | None, name: str) -> bytes:
+    if content is None:
+        raise Refused(f"{name}: no such file, so nothing was changed.")
+    return content

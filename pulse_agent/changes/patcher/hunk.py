@@ -1,0 +1,35 @@
+"""What every patch format is read into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pulse_agent.errors import Refused
+
+
+class AlreadyApplied(Refused):
+    """The file already has the edit's new lines in place of its old ones."""
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """Lines have no line ends."""
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+    start: int | None = None
+    """The index of the first line once earlier hunks are applied, as the diff claims it."""
+    final_newline: bool | None = None
+    """Set only where the diff changes whether the file ends with a newline."""
+
+
+@dataclass
+class FilePatch:
+    """`source` is None for a new file and `target` for a deleted one; they differ for a rename."""
+
+    source: str | None
+    target: str | None
+    hunks: list[Hunk] = field(default_factory=list)
+    blob: str = ""
+    """The start of git's hash of the content that the diff was made from."""
+    sets_mode: bool = False

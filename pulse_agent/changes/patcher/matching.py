@@ -1,0 +1,64 @@
+"""Finding where an edit belongs. Each rung of the ladder tolerates more, and each needs exactly one match."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from pulse_agent.changes.patcher.hunk import Hunk
+from pulse_agent.changes.patcher.indentation import relate, unit_of
+from pulse_agent.changes.patcher.likeness import essence, filled
+
+
+class Finder:
+    """Searches the lines of one file. Places are ranges of line indexes."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self.lines = lines
+
+    @cached_property
+    def unit(self) -> str:
+        return unit_of(self.lines)
+
+    @cached_property
+    def _essences(self) -> dict[int, str]:
+        return {index: key for index, line in enumerate(self.lines) if (key := essence(line))}
+
+    def places(self, hunk: Hunk) -> list[range]:
+        """Where the old lines are, on the first rung that finds them at all."""
+        size = len(hunk.old)
+        starts = _occurrences(list(self.lines), list(hunk.old))
+        if starts or not filled(hunk.old):
+            return [range(start, start + size) for start in starts]
+        indexes, wanted = list(self._essences), [essence(line) for line in filled(hunk.old)]
+        starts = _occurrences(list(self._essences.values()), wanted)
+        loose = [range(indexes[start], indexes[start + len(wanted) - 1] + 1) for start in starts]
+        return [place for place in loose if relate(hunk, self.lines[place.start : place.stop], self.unit)]
+
+    def nearest(self, wanted: Sequence[str]) -> tuple[range, float]:
+        """The lines most like `wanted`, and how alike they are, from 0 to 1."""
+        keys, indexes, have = [essence(line) for line in filled(tuple(wanted))], list(self._essences), self._essences
+        if not keys or not indexes:
+            return range(0), 0.0
+        positions = defaultdict(list)
+        for position, key in enumerate(have.values()):
+            positions[key].append(position)
+        votes: Counter[int] = Counter()
+        for offset, key in enumerate(keys[:20]):
+            for close in [key] if key in positions else difflib.get_close_matches(key[:200], positions, 2, 0.4):
+                votes.update(max(0, position - offset) for position in positions[close][:50])
+
+        def judged(start: int) -> tuple[range, float]:
+            window = indexes[start : start + len(keys)]
+            theirs = "\n".join(have[index] for index in window)[:2000]
+            likeness = difflib.SequenceMatcher(None, "\n".join(keys)[:2000], theirs, autojunk=False).ratio()
+            return range(window[0], window[-1] + 1), likeness
+
+        return max((judged(start) for start, _ in votes.most_common(5) or [(0, 0)]), key=lambda found: found[1])
+
+
+def _occurrences(lines: list[str], wanted: list[str]) -> list[int]:
+    size = len(wanted)
+    return [at for at, line in enumerate(lines) if size and line == wanted[0] and lines[at : at + size] == wanted]

@@ -1,0 +1,96 @@
+"""Writing an edit's new lines into the place that it matched. Lines that it does not change stay the file's own."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from itertools import takewhile
+
+from pulse_agent.changes.patcher.hunk import Hunk
+from pulse_agent.changes.patcher.indentation import Indentation
+from pulse_agent.changes.patcher.likeness import TYPOGRAPHY, essence, filled, indent_of
+
+
+def rewrite(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> list[str]:
+    """What replaces `found`, the lines that the hunk's old lines matched."""
+    old, new = list(hunk.old), _restyled(hunk, found, indentation)
+    if tuple(found) == hunk.old:
+        return new
+    # A loose match starts and ends on a line that is not blank.
+    lead, trail = _blanks(old), _blanks(old[::-1])
+    old = old[lead : len(old) - trail]
+    new = new[min(lead, _blanks(new)) :]
+    new = new[: len(new) - min(trail, _blanks(new[::-1]))]
+
+    in_old, in_found, in_new = (_filled_indexes(lines) for lines in (old, found, new))
+    keys = ([essence(line) for line in filled(lines)] for lines in (old, new))
+    result: list[str] = []
+    at_old = at_found = at_new = 0
+    for old_start, new_start, size in difflib.SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks():
+        for step in range(size):
+            o, f, n = in_old[old_start + step], in_found[old_start + step], in_new[new_start + step]
+            result += _between(old[at_old:o], list(found[at_found:f]), new[at_new:n], found[f])
+            given = filled(hunk.new)[new_start + step]
+            result.append(_kept(old[o], found[f], given, new[n], indentation.lost is not None and n == 0))
+            at_old, at_found, at_new = o + 1, f + 1, n + 1
+    return result + _between(old[at_old:], list(found[at_found:]), new[at_new:], "")
+
+
+def _restyled(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> list[str]:
+    """The new lines in the file's indentation, without the damage that the old lines show the edit to have had."""
+    old, ours = "\n".join(hunk.old), "\n".join(found)
+    damaged = any(char in old and char not in ours for char in TYPOGRAPHY)
+    repairs = str.maketrans({char: plain for char, plain in TYPOGRAPHY.items() if damaged and char not in ours})
+    pairs = zip(filled(hunk.old), filled(tuple(found)), strict=True)
+    padded = any(line != line.rstrip() and not real.endswith(line[len(line.rstrip()) :]) for line, real in pairs)
+    exact, lost = tuple(found) == hunk.old, indentation.lost
+    lines = []
+    for line in hunk.new:
+        if not essence(line):
+            lines.append(line if exact else "")
+            continue
+        indent, text = indent_of(line), line.lstrip().translate(repairs)
+        indent = lost if lost and not indent else indentation.convert(indent)
+        lines.append(indent + (text.rstrip() if padded else text))
+        lost = None
+    return lines
+
+
+def _kept(old: str, found: str, given: str, restyled: str, lost_indent: bool) -> str:
+    """A line on both sides of the edit is the file's own, but for its depth or its spacing if the edit changes those."""
+    if old == given:
+        return found
+    indent = indent_of(found if lost_indent and not indent_of(given) else restyled)
+    respaced = old.strip() == found.strip() and old.strip() != given.strip()
+    return indent + (restyled if respaced else found).lstrip()
+
+
+def _between(old: list[str], found: list[str], new: list[str], below: str) -> list[str]:
+    """The new lines between two kept ones, with the file's blank lines where the edit had them wrong."""
+    if _shape(old) == _shape(new):
+        lines = iter(filled(new))
+        return [next(lines) if essence(line) else line for line in found]
+    if _shape(old) == _shape(found) or not filled(new):
+        return new
+    if not filled(old) and _shape(new) == [True] * len(new):
+        # An insertion beside blank lines that the edit left out goes with the block that it is indented like.
+        return found + new if indent_of(new[-1]) == indent_of(below) == indent_of(new[0]) == "" else new + found
+    lead, trail = _blanks(new), _blanks(new[::-1])
+    if not filled(old):
+        return found * bool(lead) + new[lead : len(new) - trail] + found * bool(trail) if found else new
+    above = found[: _blanks(found)] if lead == _blanks(old) else new[:lead]
+    beneath = found[len(found) - _blanks(found[::-1]) :] if trail == _blanks(old[::-1]) else new[len(new) - trail :]
+    return above + new[lead : len(new) - trail] + beneath
+
+
+def _shape(lines: list[str]) -> list[bool]:
+    return [bool(essence(line)) for line in lines]
+
+
+def _blanks(lines: list[str]) -> int:
+    """How many blank lines there are at the start."""
+    return sum(1 for _ in takewhile(lambda line: not essence(line), lines))
+
+
+def _filled_indexes(lines: Sequence[str]) -> list[int]:
+    return [index for index, line in enumerate(lines) if essence(line)]

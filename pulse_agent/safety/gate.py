@@ -1,0 +1,198 @@
+"""The gate that every command and every edit passes: classify, approve, snapshot, perform, verify, record."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pulse_agent.changes.edit import FileEdit
+from pulse_agent.changes.journal import Journal
+from pulse_agent.changes.keeping import why_not_kept
+from pulse_agent.events import Ask, Emit, Notice, nobody
+from pulse_agent.safety import agent_log
+from pulse_agent.safety.approval import ApprovedInAdvance, Approver, Decision, HumanApprover, Request
+from pulse_agent.safety.assessment import Assessment, Kind, Reason
+from pulse_agent.safety.guarded import GuardedFiles, why_guarded
+from pulse_agent.safety.risk import classify
+from pulse_agent.safety.risk.places import is_secret
+from pulse_agent.system import processes
+from pulse_agent.system.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from pulse_agent.changes.change import Change
+    from pulse_agent.changes.journal import Recording
+    from pulse_agent.config import Settings
+    from pulse_agent.project import Project
+
+NOT_FLAGGED = Decision(True, "not flagged", "policy")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    decision: Decision
+    change: Change | None = None
+    result: processes.Outcome | None = None
+    put_back: tuple[str, ...] = ()
+    """Guarded files that the command changed, and that the gate restored."""
+
+
+@dataclass
+class Clearance:
+    """The answer for one command, for a caller that starts it in its own way."""
+
+    assessment: Assessment
+    decision: Decision
+    put_back: tuple[str, ...] = ()
+
+    @property
+    def background(self) -> bool:
+        return any(reason.kind is Kind.BACKGROUND for reason in self.assessment.reasons)
+
+
+class Gate:
+    def __init__(
+        self, project: Project, settings: Settings, approver: Approver, emit: Emit, ask: Ask = nobody, task: str = ""
+    ) -> None:
+        self.project = project
+        self.settings = settings
+        self.approver = approver
+        self.emit = emit
+        self.ask = ask
+        self.task = task
+        self.group: str | None = None
+        """Changes under one label are undone together."""
+        self.journal = Journal(project, settings, emit)
+        self.journal.recover()
+
+    def read(self, path: Path) -> Decision:
+        label = self.project.label(path)
+        if not self.project.may_read(path):
+            return Decision(False, f"{label} is outside the project ({self.project.root})", "policy")
+        if not self._holds_credentials(path):
+            return NOT_FLAGGED
+        reason = Reason(Kind.OUTSIDE, f"reads credentials in {label}, which would be sent to the model")
+        return self._decide(Request("command", f"read {label}", self.project.root, self.task, reasons=(reason,)))
+
+    def review(self, edits: Sequence[FileEdit], title: str, named: Sequence[Path] = ()) -> Decision:
+        """Put edits to the approver without making them. `named` are the files and folders that the user gave."""
+        return self._decide(self._edit_request(edits, title, named))
+
+    def edit(self, edits: Sequence[FileEdit], title: str, review: bool = True, named: Sequence[Path] = ()) -> Outcome:
+        """Make the edits as one change. Without `review`, only flagged ones need approval."""
+        request = self._edit_request(edits, title, named)
+        decision = self._decide(request, needed=review or bool(request.reasons))
+        return Outcome(decision, self.journal.apply(edits, title, group=self.group) if decision.approved else None)
+
+    def run(
+        self,
+        command: str,
+        timeout: float | None = None,
+        on_output: Callable[[str], object] | None = None,
+        cwd: Path | None = None,
+    ) -> Outcome:
+        clearance = self.clear(command, cwd)
+        if not clearance.decision.approved:
+            return Outcome(clearance.decision)
+        with self.performing(clearance) as recording:
+            result = processes.run_command(
+                command,
+                cwd=cwd or self.project.root,
+                timeout=timeout or self.settings.command_timeout,
+                sandbox=self.sandbox(clearance),
+                background=clearance.background,
+                on_output=on_output,
+            )
+            for pid in result.left_running:
+                recording.continues_as(pid)
+        return Outcome(clearance.decision, recording.change, result, clearance.put_back)
+
+    def clear(self, command: str, cwd: Path | None = None) -> Clearance:
+        """Classify a command and, if it is flagged, put it to the approver."""
+        found = assess(command, self.project, self.settings, cwd)
+        request = Request(
+            "command", command, self.project.root, self.task, "", found.reasons, found.irreversible, found.person_only
+        )
+        return Clearance(found, self._decide(request, needed=found.flagged))
+
+    def sandbox(self, clearance: Clearance) -> Sandbox | None:
+        confined = self.settings.sandbox and not clearance.assessment.leaves_sandbox
+        return Sandbox.for_project(self.project) if confined else None
+
+    @contextlib.contextmanager
+    def performing(self, clearance: Clearance) -> Iterator[Recording]:
+        """Record what happens inside as one change, and then restore the guarded files."""
+        found = clearance.assessment
+        guarded = GuardedFiles(self.project)
+        targets = [path for reason in found.reasons for path in reason.targets]
+        # Whatever else runs might write in place, which a hard link does not survive.
+        only_deletes = not found.runs_project_code and all(reason.kind is Kind.DELETE for reason in found.reasons)
+        try:
+            with self.journal.command(
+                found.command,
+                targets=targets,
+                only_removed=targets if only_deletes else [],
+                runs_project_code=found.runs_project_code,
+                irreversible=found.irreversible,
+                group=self.group,
+            ) as recording:
+                yield recording
+        finally:
+            if clearance.decision.by not in ("user", "--yes"):
+                clearance.put_back = self._put_back(guarded)
+
+    def _put_back(self, guarded: GuardedFiles) -> tuple[str, ...]:
+        repairs = guarded.repairs()
+        names = tuple(self.project.label(edit.path) for edit in repairs)
+        if repairs:
+            # Through the journal, in case it was the user who edited the file while the command ran.
+            change = self.journal.apply(repairs, f"put back {', '.join(names)}", group=self.group)
+            message = (
+                f"{', '.join(names)} changed while the command ran, and only a person may change that. "
+                f"It was put back; if the change was yours, `pulse undo {change.id}` returns it."
+            )
+            self.emit(Notice(message, warning=True))
+        guarded.restore_modes()
+        return names
+
+    def _decide(self, request: Request, needed: bool = True) -> Decision:
+        if not needed:
+            decision = NOT_FLAGGED
+        elif request.person_only and not isinstance(self.approver, HumanApprover | ApprovedInAdvance):
+            decision = HumanApprover(self.ask).decide(request)
+        else:
+            decision = self.approver.decide(request)
+        event = agent_log.Decided(request, decision)
+        agent_log.record(self.project, event)
+        self.emit(event)
+        return decision
+
+    def _edit_request(self, edits: Sequence[FileEdit], title: str, named: Sequence[Path]) -> Request:
+        reasons, person_only, diffs = [], [], []
+        for edit in edits:
+            label, real = self.project.label(edit.path), self.project.resolve(edit.path)
+            if what := why_guarded(self.project, edit.path):
+                person_only.append(f"it changes {what}")
+                reasons.append(Reason(Kind.OVERWRITE, f"changes {what}: {label}"))
+            elif not self.project.may_write(real) and not any(real.is_relative_to(place) for place in named):
+                reasons.append(Reason(Kind.OUTSIDE, f"changes {real}, outside the project"))
+            if edit.after is None:
+                reasons.append(Reason(Kind.DELETE, f"deletes {label}"))
+            if self._holds_credentials(edit.path):
+                reasons.append(Reason(Kind.OUTSIDE, f"changes credentials in {label}"))
+                diffs.append(f"{label} holds credentials, so its lines are not shown\n")
+            else:
+                diffs.append(edit.diff(label))
+        return Request(
+            "edit", title, self.project.root, self.task, "".join(diffs), tuple(reasons), (), tuple(person_only)
+        )
+
+    def _holds_credentials(self, path: Path) -> bool:
+        return is_secret(path) or is_secret(self.project.resolve(path))
+
+
+def assess(command: str, project: Project, settings: Settings, cwd: Path | None = None) -> Assessment:
+    """Classify a command, with facts that take the undo store's cap into account."""
+    return classify(command, project, cwd, can_keep=lambda paths: why_not_kept(project, settings, paths) is None)
