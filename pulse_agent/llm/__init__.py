@@ -1,0 +1,1 @@
+"""Language models: the only place that imports litellm, and the budgets that bound its use."""

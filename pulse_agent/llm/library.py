@@ -1,0 +1,45 @@
+"""Loading litellm, which takes seconds and has habits that must be switched off first."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import threading
+import warnings
+from concurrent.futures import Future
+from typing import Any
+
+# Without these, importing it fetches a price list and loads the project's .env into this process.
+_SWITCHES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
+_started = threading.Lock()
+_loaded: Future[Any] = Future()
+
+
+def preload() -> None:
+    """Start the import in a thread, where Ctrl-C cannot leave it half done."""
+    if _started.acquire(blocking=False):
+        os.environ.update(_SWITCHES)
+        threading.Thread(target=_load, name="load litellm", daemon=True).start()
+
+
+def litellm() -> Any:
+    preload()
+    while True:
+        # On Windows, a wait with no timeout does not see Ctrl-C.
+        with contextlib.suppress(TimeoutError):
+            return _loaded.result(timeout=0.2)
+
+
+def _load() -> None:
+    try:
+        import litellm as library
+
+        library.suppress_debug_info = True
+        library.drop_params = True
+        library.disable_hf_tokenizer_download = True
+        logging.getLogger("LiteLLM").disabled = not os.environ.get("LITELLM_LOG")
+        warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+        _loaded.set_result(library)
+    except Exception as error:
+        _loaded.set_exception(error)
