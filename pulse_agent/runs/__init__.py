@@ -1,0 +1,1 @@
+"""Launching and stopping a run; reading its stream and other logs."""

@@ -1,0 +1,80 @@
+"""The probe as one standard-library module, for an interpreter in which Pulse is not installed."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from importlib import resources
+from pathlib import Path
+
+from pulse_agent.system.files import write_atomically
+
+_PACKAGE = "pulse_agent.probe"
+_HEADER = '''"""Pulse's probe, written by `pulse probe export`. It needs Python 3.9 or later, and nothing else.
+
+    auto_track()               watch this process, with no further change to the script
+    log(step=3, loss=0.42)     record exact values
+
+Runs go to .pulse/runs in the project; read them with `pulse watch` or `pulse report`.
+"""
+
+from __future__ import annotations
+
+__all__ = ["auto_track", "log"]
+'''
+
+# Every Python that the command starts runs this, whatever its version, so it keeps to old syntax.
+_SITECUSTOMIZE = '''"""Starts Pulse's probe, leaves sys.path as it would have been, and runs the usual sitecustomize."""
+import os
+import sys
+
+_here = os.path.dirname(os.path.abspath(__file__))
+try:
+    if sys.version_info >= (3, 9):
+        import _pulse_probe
+
+        _pulse_probe.boot()
+except Exception:
+    pass
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+_this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError as error:
+    sys.modules["sitecustomize"] = _this
+    if getattr(error, "name", "sitecustomize") != "sitecustomize":
+        raise
+'''
+
+
+@functools.cache
+def bundle_source() -> str:
+    """The probe's modules, each after those that it imports."""
+    parts: dict[str, str] = {}
+    _add("entry", parts)
+    return "\n\n".join([_HEADER, *parts.values()])
+
+
+def write_boot_folder(folder: Path) -> Path:
+    """A folder that, once on PYTHONPATH, starts the probe in every Python."""
+    folder.mkdir(exist_ok=True)
+    write_atomically(folder / "_pulse_probe.py", bundle_source().encode())
+    write_atomically(folder / "sitecustomize.py", _SITECUSTOMIZE.encode())
+    return folder
+
+
+def _add(name: str, parts: dict[str, str]) -> None:
+    if name in parts:
+        return
+    source = resources.files(_PACKAGE).joinpath(f"{name}.py").read_text(encoding="utf-8")
+    tree = ast.parse(source)
+    left_out = [tree.body[0]]
+    for node in tree.body:
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith((_PACKAGE, "__future__")):
+            left_out.append(node)
+            if node.module != "__future__":
+                _add(node.module.removeprefix(f"{_PACKAGE}."), parts)
+    skipped = {number for node in left_out for number in range(node.lineno, (node.end_lineno or 0) + 1)}
+    body = "".join(line for number, line in enumerate(source.splitlines(True), 1) if number not in skipped)
+    title = "".join(f"# {line}".rstrip() + "\n" for line in (ast.get_docstring(tree) or "").splitlines())
+    parts[name] = f"{title}\n{body.strip()}\n"

@@ -1,0 +1,173 @@
+"""Seeing a launched run through: its heartbeat, its signals, a graceful stop, and the record of its end."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import psutil
+
+from pulse_agent.probe.layout import LIMIT
+from pulse_agent.runs.capture import DESCRIPTORS, Capture
+from pulse_agent.runs.run import Outcome, Run
+from pulse_agent.system import relay
+from pulse_agent.system.process_tree import ProcessTree
+from pulse_agent.system.sandbox import Sandbox
+
+GRACE = 10.0
+_TICK = 0.05
+_TICKS_PER_BEAT = 20
+
+
+class Attended:
+    """The user's own command. What it leaves running is its own business, as it would be without Pulse."""
+
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], sandbox: Sandbox | None, capture: Capture, **options: Any
+    ) -> None:
+        self._own_group = not relay.at_terminal()
+        start = sandbox.popen if sandbox else subprocess.Popen
+        # Descriptors that the user's shell opened for the command are passed on; Python's own are not inheritable.
+        self.process: subprocess.Popen[bytes] = start(
+            argv, env=env, start_new_session=self._own_group, close_fds=False, **options
+        )
+        self._stand_in = relay.StandIn({source: DESCRIPTORS[name] for name, source in capture.sources.items()})
+
+    def forward(self, number: int) -> None:
+        if self._own_group or not relay.reached_whole_group(number):
+            self.send(number)
+
+    def send(self, number: int) -> None:
+        # A shell ignores an interrupt until its child has had one, so that goes to all, as from a keyboard.
+        relay.send(self.process, number, group=self._own_group and number == signal.SIGINT)
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            leader = psutil.Process(self.process.pid)
+            for process in [leader, *leader.children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+    def clean_up(self) -> None:
+        self._stand_in.dismiss()
+
+
+class Unattended:
+    """A command that Pulse runs for its own ends. Nothing of it outlives the run, or Pulse."""
+
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], sandbox: Sandbox | None, capture: Capture, **options: Any
+    ) -> None:
+        self._tree = ProcessTree(argv, env=env, sandbox=sandbox, stdin=subprocess.DEVNULL, **options)
+        self.process = self._tree.process
+
+    def send(self, number: int) -> None:
+        relay.send(self.process, number, group=True)
+
+    def kill(self) -> None:
+        self._tree.end(grace=0)
+
+    def clean_up(self) -> None:
+        self._tree.end()
+
+
+class Job:
+    """As a context manager, it passes signals on to an attended run, and waits for the run's end on the way out."""
+
+    def __init__(self, run: Run, child: Attended | Unattended, capture: Capture) -> None:
+        self.run = run
+        self._child = child
+        self._capture = capture
+        self._done = threading.Event()
+        self._exit_code = 0
+        self._grace = GRACE
+        self._reason: str | None = None
+        self._signalled: str | None = None
+        self._handlers: dict[int, Any] = {}
+        threading.Thread(target=self._supervise, name="pulse-job", daemon=True).start()
+
+    @property
+    def pid(self) -> int:
+        return self._child.process.pid
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """The exit code as a shell reports it, once the run has ended and all is recorded."""
+        return self._exit_code if self._done.wait(timeout) else None
+
+    def stop(self, reason: str, grace: float = GRACE) -> None:
+        """Interrupt the script as Ctrl-C would; after `grace` seconds terminate it, and after as many again kill it."""
+        self._grace = grace
+        self._reason = self._reason or reason
+
+    def __enter__(self) -> Job:
+        if isinstance(self._child, Attended) and threading.current_thread() is threading.main_thread():
+            for number in filter(None, (*relay.FORWARDED, relay.RESIZED)):
+                if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                    self._handlers[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        # A fault in whatever watches the user's own run is no reason to end it.
+        if kind and isinstance(self._child, Unattended):
+            self.stop("abandoned", grace=1)
+        try:
+            self.wait()
+        finally:
+            for number, handler in self._handlers.items():
+                signal.signal(number, handler)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if number == relay.RESIZED:
+            self._capture.resize()
+        elif isinstance(self._child, Attended):
+            if not signal.Signals(number).name.startswith("SIGUSR"):
+                self._signalled = signal.Signals(number).name
+            self._child.forward(number)
+
+    def _supervise(self) -> None:
+        try:
+            self._follow()
+            self._capture.flush()
+            if isinstance(self._child, Unattended):
+                self._child.clean_up()
+            self._capture.finish()
+            if isinstance(self._child, Attended):
+                self._child.clean_up()
+            self._record_end()
+        finally:
+            self._done.set()
+
+    def _follow(self) -> None:
+        measures = [self._interrupt, lambda: self._child.send(signal.SIGTERM), self._child.kill]
+        due = 0.0
+        ticks = 0
+        while self._child.process.poll() is None:
+            if ticks % _TICKS_PER_BEAT == 0:
+                self.run.beat()
+            if ticks % 4 == 0:
+                self._reason = self._reason or self.run.stop_request()
+            if self._reason and measures and time.monotonic() >= due:
+                measures.pop(0)()
+                due = time.monotonic() + self._grace
+            self._capture.flush()
+            ticks += 1
+            time.sleep(_TICK)
+        code = self._child.process.returncode
+        self._exit_code = 128 - code if code < 0 else code
+
+    def _interrupt(self) -> None:
+        # At a limit the probe has interrupted the script itself, and a second time would cut short its clean-up.
+        if self._reason != LIMIT:
+            self._child.send(signal.SIGINT)
+
+    def _record_end(self) -> None:
+        reason = self._reason or self.run.stop_request() or (self._signalled if self._exit_code else None)
+        outcome: Outcome = "stopped" if reason else "failed" if self._exit_code else "finished"
+        with contextlib.suppress(OSError):  # On a full disk the run reads as lost, but its exit code is still returned.
+            self.run.update(outcome=outcome, exit_code=self._exit_code, ended=time.time(), stop_reason=reason)

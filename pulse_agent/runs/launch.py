@@ -1,0 +1,77 @@
+"""Starting a run's command with the probe in every Python that it starts."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pulse_agent.errors import BadInput
+from pulse_agent.probe.layout import SETTINGS_VARIABLE
+from pulse_agent.runs.bundle import write_boot_folder
+from pulse_agent.runs.capture import Capture, OnOutput
+from pulse_agent.runs.job import Attended, Job, Unattended
+from pulse_agent.runs.run import Run
+from pulse_agent.system.environment import command_environment
+from pulse_agent.system.sandbox import Sandbox
+
+NOT_STARTED = 127  # As a shell has it.
+
+
+@dataclass(frozen=True)
+class Options:
+    exact: bool = False
+    """Record the loss of every backward pass."""
+    seed: int | None = None
+    """For random, NumPy, PyTorch and TensorFlow, as each is imported. A script that sets its own overrides it."""
+    max_steps: int | None = None
+    max_seconds: float | None = None
+    """Counted from the first step."""
+    env: Mapping[str, str] | None = None
+    """Laid over the usual environment."""
+    sandbox: Sandbox | None = None
+    """It must allow the run's folder."""
+    attended: bool = False
+    """The user's own run: it has their terminal, standard input and keys, and outlives Pulse."""
+
+
+def launch(run: Run, options: Options | None = None, on_output: OnOutput | None = None) -> Job:
+    """`on_output` is called on another thread. For an attended run it takes the place of `capture.echo`."""
+    options = options or Options()
+    info = run.info
+    capture = Capture(run.folder, options.attended, on_output)
+    try:
+        streams: dict[str, Any] = {
+            "stdout": capture.sinks["stdout"],
+            "stderr": capture.sinks.get("stderr", subprocess.STDOUT),
+        }
+        start = Attended if options.attended else Unattended
+        child = start(info.command, _environment(run, options), options.sandbox, capture, cwd=info.cwd, **streams)
+    except Exception as error:
+        run.update(outcome="failed", exit_code=NOT_STARTED, ended=time.time())
+        if not isinstance(error, OSError | ValueError):
+            raise
+        raise BadInput(
+            f"{info.command[0]}: this could not be started ({error}).\nCheck that it runs without Pulse."
+        ) from error
+    finally:
+        capture.start()
+    return Job(run, child, capture)
+
+
+def _environment(run: Run, options: Options) -> dict[str, str]:
+    variables = {**os.environ, **(options.env or {})} if options.attended else command_environment(options.env)
+    # Inside the run's folder, which every node of a cluster job sees.
+    boot = write_boot_folder(run.folder / "boot")
+    if os.pathsep in str(boot):
+        raise BadInput(f"{boot}: PYTHONPATH cannot hold a path with {os.pathsep!r}.\nName another with --project.")
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(boot), variables.get("PYTHONPATH"))))
+    if options.seed is not None:
+        variables.setdefault("PYTHONHASHSEED", str(options.seed % 2**32))
+    wanted = {name: getattr(options, name) for name in ("exact", "seed", "max_steps", "max_seconds")}
+    variables[SETTINGS_VARIABLE] = json.dumps({"folder": str(run.folder), **wanted})
+    return variables

@@ -1,0 +1,172 @@
+"""One run: its folder, what is known about it, and whether it is still alive."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from pulse_agent.errors import BadInput
+from pulse_agent.probe.layout import HEARTBEAT_FILE, INFO_FILE, RUN_VERSION, STOP_FILE, host_name
+from pulse_agent.runs.command import script_of
+from pulse_agent.system.files import write_json
+
+Status = Literal["running", "finished", "failed", "stopped", "lost"]
+Outcome = Literal["finished", "failed", "stopped"]
+
+# NFS clients may cache a file's times for a minute.
+SILENCE_LIMIT = 90.0
+# The probe beats every second, so this much silence means that no script outlived its launcher.
+ORPHAN_LIMIT = 5.0
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    command: tuple[str, ...] = ()
+    cwd: str = ""
+    name: str | None = None
+    host: str = ""
+    pid: int = 0
+    """Of the process that will record the end."""
+    started: float = 0.0
+    ended: float | None = None
+    exit_code: int | None = None
+    outcome: Outcome | None = None
+    stop_reason: str | None = None
+    attempt: int = 1
+    job: str | None = None
+    """What a requeued SLURM job is known again by."""
+
+    @property
+    def script(self) -> Path | None:
+        return script_of(self.command, Path(self.cwd))
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_integer(value: Any) -> bool:
+    return type(value) is int and abs(value) < 2**33
+
+
+def _is_time(value: Any) -> bool:
+    return _is_integer(value) or (type(value) is float and math.isfinite(value) and 0 <= value < 2**33)
+
+
+_VALID: dict[str, Callable[[Any], bool]] = {
+    "command": lambda value: isinstance(value, list) and all(map(_is_text, value)),
+    "outcome": lambda value: value in ("finished", "failed", "stopped"),
+    **dict.fromkeys(("cwd", "name", "host", "stop_reason", "job"), _is_text),
+    **dict.fromkeys(("pid", "exit_code", "attempt"), _is_integer),
+    **dict.fromkeys(("started", "ended"), _is_time),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def create(
+        cls, folder: Path, command: Sequence[str], cwd: Path, name: str | None = None, job: str | None = None
+    ) -> Run:
+        run = cls(folder.absolute())
+        info = RunInfo(tuple(command), str(cwd.absolute()), name, host_name(), os.getpid(), time.time(), job=job)
+        folder.mkdir(parents=True, exist_ok=True)
+        run._save(info)
+        return run
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def info(self) -> RunInfo:
+        """Read afresh. What is damaged takes its default, so that the streams can still be read."""
+        path = self.folder / INFO_FILE
+        try:
+            stored = json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError):
+            stored = None
+        if not isinstance(stored, dict):
+            return RunInfo(started=_modified(path) or _modified(self.folder))
+        if _is_integer(stored.get("version")) and stored["version"] > RUN_VERSION:
+            raise BadInput(f"{path}: a newer Pulse wrote this run (format {stored['version']}).\nUpgrade Pulse.")
+        fields = {key: value for key, value in stored.items() if key in _VALID and _VALID[key](value)}
+        return RunInfo(**{**fields, "command": tuple(fields.get("command", ()))})
+
+    @property
+    def status(self) -> Status:
+        """`lost` is a run that died without a word, as after `kill -9` or a reboot."""
+        info = self.info
+        return info.outcome or ("running" if self._shows_life(info) else self.info.outcome or "lost")
+
+    @property
+    def alive(self) -> bool:
+        return self.status == "running"
+
+    def update(self, **changes: Any) -> None:
+        self._save(dataclasses.replace(self.info, **changes))
+
+    def resume(self) -> None:
+        """Make this process the one that runs it, for another attempt."""
+        (self.folder / STOP_FILE).unlink(missing_ok=True)
+        cleared = dict.fromkeys(("ended", "exit_code", "outcome", "stop_reason"))
+        self.update(host=host_name(), pid=os.getpid(), attempt=self.info.attempt + 1, **cleared)
+
+    def beat(self) -> None:
+        with contextlib.suppress(OSError):
+            (self.folder / HEARTBEAT_FILE).touch()
+
+    def request_stop(self, reason: str) -> None:
+        """Ask the run to end gracefully. A file carries the request, so it reaches other hosts."""
+        if self.stop_request() is None:
+            (self.folder / STOP_FILE).write_text(reason or "requested", encoding="utf-8")
+
+    def stop_request(self) -> str | None:
+        try:
+            return (self.folder / STOP_FILE).read_text(encoding="utf-8", errors="replace") or None
+        except OSError:
+            return None
+
+    def size(self) -> int:
+        total = 0
+        for path in self.folder.rglob("*"):
+            with contextlib.suppress(OSError):
+                total += path.stat().st_size if path.is_file() else 0
+        return total
+
+    def _save(self, info: RunInfo) -> None:
+        write_json(self.folder / INFO_FILE, {"version": RUN_VERSION, **dataclasses.asdict(info)})
+
+    def _shows_life(self, info: RunInfo) -> bool:
+        beat = _modified(self.folder / HEARTBEAT_FILE)
+        if info.host != host_name():
+            return time.time() - max(beat, info.started if info.host else 0) < SILENCE_LIMIT
+        return _is_running(info.pid, since=_modified(self.folder / INFO_FILE)) or time.time() - beat < ORPHAN_LIMIT
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0.0
+
+
+def _is_running(pid: int, since: float) -> bool:
+    """A process that began after the run was recorded has only inherited the number."""
+    try:
+        process = psutil.Process(pid)
+        return pid > 0 and process.create_time() <= since + 2 and process.status() != psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError, OverflowError):
+        return False

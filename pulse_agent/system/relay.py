@@ -1,0 +1,110 @@
+"""Standing between a command and the user's terminal: its channels, its signals, and a stand-in if Pulse dies."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+
+if sys.platform != "win32":
+    import termios
+
+POSIX = sys.platform != "win32"
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+FORWARDED = tuple(getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name))
+RESIZED = getattr(signal, "SIGWINCH", None)
+_TYPED = tuple(getattr(signal, name) for name in ("SIGINT", "SIGQUIT") if hasattr(signal, name))
+
+# Waits for a line from Pulse. If the pipe closes without one, it takes over copying the output.
+_STAND_IN = """
+import os, sys, threading
+def copy(source, sink):
+    try:
+        while data := os.read(source, 65536):
+            try:
+                while data:
+                    data = data[os.write(sink, data):]
+            except OSError:
+                pass
+    except OSError:
+        pass
+if not sys.stdin.readline():
+    for pair in sys.argv[1:]:
+        threading.Thread(target=copy, args=tuple(map(int, pair.split(":")))).start()
+"""
+
+
+def same_place(first: int, second: int) -> bool:
+    try:
+        return POSIX and os.path.sameopenfile(first, second)
+    except OSError:
+        return False
+
+
+def open_channel(like: int | None) -> tuple[int, int]:
+    """The reading and writing ends of a pipe, or of a pseudo-terminal if the descriptor `like` is a terminal."""
+    if sys.platform == "win32" or like is None or not os.isatty(like):
+        return os.pipe()
+    try:
+        source, sink = os.openpty()
+    except OSError:
+        return os.pipe()
+    modes = termios.tcgetattr(sink)
+    modes[1] &= ~termios.OPOST  # The real terminal will add the carriage returns.
+    termios.tcsetattr(sink, termios.TCSANOW, modes)
+    copy_size(like, source)
+    return source, sink
+
+
+def copy_size(terminal: int, other: int) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError, termios.error):
+            termios.tcsetwinsize(other, termios.tcgetwinsize(terminal))
+
+
+def at_terminal() -> bool:
+    """If so, a command must stay in this process group, to read the keyboard and to obey Ctrl-Z."""
+    return not POSIX or any(map(os.isatty, (0, 1, 2)))
+
+
+def reached_whole_group(number: int) -> bool:
+    """Whether this signal was presumably typed, so that the terminal has sent it to the command as well."""
+    if sys.platform == "win32":
+        return number in _TYPED
+    for descriptor in (0, 1, 2):
+        with contextlib.suppress(OSError):
+            return number in _TYPED and os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False
+
+
+def send(process: subprocess.Popen[bytes], number: int, group: bool = False) -> None:
+    """Signal a process that has not been reaped yet, or the group that it leads."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            if number != signal.SIGINT:  # Windows cannot interrupt one process alone.
+                process.terminate()
+        elif group and process.returncode is None:
+            os.killpg(process.pid, number)
+        else:
+            process.send_signal(number)
+
+
+class StandIn:
+    """Keeps a command's output flowing if Pulse is killed. Without it, the command's next print would be its last."""
+
+    def __init__(self, routes: Mapping[int, int]) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        if POSIX:
+            argv = [sys.executable, "-ISc", _STAND_IN, *(f"{source}:{sink}" for source, sink in routes.items())]
+            with contextlib.suppress(OSError):
+                self._process = subprocess.Popen(
+                    argv, stdin=subprocess.PIPE, pass_fds=tuple(routes), start_new_session=True
+                )
+
+    def dismiss(self) -> None:
+        if self._process:
+            self._process.communicate(b"\n")
+            self._process = None
