@@ -1,0 +1,141 @@
+"""What differs between a snapshot and the project now."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from pulse_agent.changes import names
+from pulse_agent.changes.hashes import Hashes
+from pulse_agent.changes.keeping import MOST_UNNAMED, SMALL
+from pulse_agent.changes.snapshot import Snapshot
+from pulse_agent.changes.states import FILE, Entry, State, is_folder, same
+from pulse_agent.changes.store import Store
+from pulse_agent.changes.walk import BULK, Walker, bulk_stamp, read_states
+from pulse_agent.changes.wording import listed
+
+
+@dataclass
+class Comparison:
+    """Paths that changed in ways that cannot be taken back are told in `limits`, and are not among `entries`."""
+
+    store: Store
+    before: Snapshot
+    targets: frozenset[str]
+    started: float
+    after: dict[str, State] = field(default_factory=dict)
+    limits: list[str] = field(default_factory=list)
+
+    def entries(self, cap: int) -> list[Entry]:
+        self._look()
+        self._keep_small_files(min(cap, MOST_UNNAMED))
+        paths = sorted(self.before.states.keys() | self.after.keys())
+        entries = [Entry(path, self.before.states.get(path), self.after.get(path)) for path in paths]
+        entries = [entry for entry in entries if _differs(entry) and self._is_ours(entry)]
+        return self._without_strays(self._with_moves(entries))
+
+    def _look(self) -> None:
+        """Look where the snapshot looked, and into all that is new there."""
+        walker, before = Walker(self.store.own_folders()), self.before
+        alone = [path for path in (*before.states, *before.absent) if os.path.dirname(path) not in before.opened]
+        unopened = {s.inode: p for p, s in before.states.items() if is_folder(s) and p not in before.opened}
+        waiting = [alone]
+        while waiting:
+            found = read_states(waiting.pop())
+            self.after |= found
+            for path in (path for path, state in found.items() if is_folder(state)):
+                if path in before.opened:
+                    waiting.append(self._reopen(walker, path))
+                elif not is_folder(before.states.get(path)):
+                    self._enter_new(walker, path, unopened.get(found[path].inode))
+
+    def _reopen(self, walker: Walker, folder: str) -> list[str]:
+        entries = walker.entries(folder)
+        if entries is None:
+            # What can no longer be read has not thereby been deleted.
+            inside = {path: state for path, state in self.before.states.items() if names.is_within(path, folder)}
+            self.after = inside | self.after
+        return [entry.path for entry in entries or () if entry.path != folder]
+
+    def _enter_new(self, walker: Walker, folder: str, earlier_name: str | None) -> None:
+        label = self.store.label(folder)
+        if os.path.basename(folder) in (*names.CACHES, names.PULSE):
+            del self.after[folder]
+        elif earlier_name and not os.path.lexists(earlier_name):
+            del self.after[folder]
+            self.limits.append(f"{label}/ seems to be {self.store.label(earlier_name)}/ moved; move it back yourself")
+        elif listing := walker.everything(folder):
+            self.after |= read_states(listing.paths)
+        else:
+            del self.after[folder]
+            self.limits.append(f"{label}/ was created with too many files to record")
+
+    def _keep_small_files(self, room: int) -> None:
+        """Their content lets later edits be merged. A mass of new files is data, and is only stamped."""
+        hashes, before = Hashes(self.store), self.before.states
+        small = {path: state for path, state in self.after.items() if state.stamped and state.size <= SMALL}
+        new = [path for path in small if path not in before or before[path].kind != FILE]
+        if len(new) > BULK:
+            new = [path for path in new if names.is_source(path)][:BULK]
+        for path in small:
+            if path in before and before[path].hashed:
+                self.after[path] = hashes.keep(path, small[path])
+        for path in new:
+            if small[path].size <= room:
+                self.after[path] = hashes.keep(path, small[path])
+                room -= small[path].size
+        hashes.save()
+
+    def _is_ours(self, entry: Entry) -> bool:
+        path = entry.path
+        if is_folder(entry.before) and path not in self.before.opened and not is_folder(entry.after):
+            if os.path.basename(path) not in names.CACHES and path not in self.before.bulk:
+                self.limits.append(f"{self.store.label(path)}/ was removed, and is not a folder that Pulse watches")
+            return False
+        return all(self._may_enter(path, names.enclosing(path, name)) for name in (names.GIT, names.PULSE))
+
+    def _may_enter(self, path: str, private: str | None) -> bool:
+        """Inside a repository or Pulse's folder, only its coming or going counts, and files named one by one."""
+        old, new = self.before.states.get(private or ""), self.after.get(private or "")
+        if private is None or not (is_folder(old) and is_folder(new)) or self._was_replaced(private):
+            return True
+        return names.lies_in(path, {target for target in self.targets if target.startswith(private + os.sep)})
+
+    def _was_replaced(self, private: str) -> bool:
+        # Git writes this file once, so it tells `rm -rf .git && git init` from work in the same repository.
+        old, new = (states.get(os.path.join(private, "description")) for states in (self.before.states, self.after))
+        return bool(old and new and old.modified != new.modified)
+
+    def _with_moves(self, entries: list[Entry]) -> list[Entry]:
+        """A moved file keeps its key, so undo can move it back even if it was too large to keep."""
+        left = {old.identity: old.key for _, old, _ in entries if old and old.stamped}
+        return [
+            Entry(path, old, new._replace(key=left[new.identity]))
+            if new and new.kind == FILE and new.identity in left
+            else Entry(path, old, new)
+            for path, old, new in entries
+        ]
+
+    def _without_strays(self, entries: list[Entry]) -> list[Entry]:
+        """An old file that appears while a bulk folder changes may have come from there, and be the only copy."""
+        changed = [folder for folder, stamp in self.before.bulk.items() if bulk_stamp(folder) != stamp]
+        self.limits += [f"{self.store.label(folder)}/ changed, and is too large to watch" for folder in changed]
+        if not changed:
+            return entries
+        known = {state.identity for state in self.before.states.values()}
+        strays = {
+            path
+            for path, old, new in entries
+            if old is None and new and new.kind == FILE and new.identity not in known
+            if new.modified < (self.started - 2) * 1e9
+        }
+        if strays:
+            self.limits.append(f"{listed(sorted(map(self.store.label, strays)))} may have been moved out of there")
+        return [entry for entry in entries if entry.path not in strays]
+
+
+def _differs(entry: Entry) -> bool:
+    _, old, new = entry
+    if old and new and old.kind == new.kind == FILE and (old.stamped or new.stamped):
+        return old.identity != new.identity or old.mode != new.mode
+    return not same(old, new)

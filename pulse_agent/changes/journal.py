@@ -1,0 +1,168 @@
+"""The history of a project: every edit and command is recorded here, and can be taken back."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pulse_agent.changes import storage, transaction, undoing
+from pulse_agent.changes.change import Change
+from pulse_agent.changes.diffs import diff_of
+from pulse_agent.changes.edit import FileEdit
+from pulse_agent.changes.editing import steps_for
+from pulse_agent.changes.events import Recorded
+from pulse_agent.changes.keeping import Intent, locate
+from pulse_agent.changes.recording import Recording, finish_abandoned
+from pulse_agent.changes.reversal import Reversal
+from pulse_agent.changes.store import Store, new_token
+from pulse_agent.errors import Refused
+from pulse_agent.events import Emit, Notice, ignore
+from pulse_agent.project import Project
+
+if TYPE_CHECKING:
+    from pulse_agent.config import Settings
+
+_SWEEP_EVERY = 50
+
+
+class Journal:
+    """Undo, redo and history need no settings, so they still work after a command has broken pulse.json."""
+
+    def __init__(self, project: Project, settings: Settings | None = None, emit: Emit = ignore) -> None:
+        self.project = project
+        self._settings = settings
+        self._emit = emit
+
+    def apply(self, edits: Iterable[FileEdit], title: str, *, group: str | None = None) -> Change:
+        """Make all of the edits as one change, or raise Refused and make none."""
+        with self._open() as store:
+            steps = steps_for(store, edits)
+            if not steps:
+                raise Refused("These edits would change nothing.")
+            change = Change(store.records.next_id(), title, "edit", time.time(), new_token(), tuple(steps), group)
+            transaction.commit(store, steps, change, f"`{title}`")
+            self._emit(Recorded(change.id, title, len(change.shown)))
+            self._tidy(store, change)
+        return change
+
+    @contextlib.contextmanager
+    def command(
+        self,
+        title: str,
+        *,
+        targets: Iterable[Path | str] = (),
+        only_removed: Iterable[Path | str] = (),
+        runs_project_code: bool = False,
+        irreversible: Iterable[str] = (),
+        group: str | None = None,
+    ) -> Iterator[Recording]:
+        """Record what the body does to the project, however it ends. No lock is held while it runs.
+
+        `targets` may be deleted, moved or overwritten. `only_removed` are never written in place, so a hard link
+        keeps them. `irreversible` is what undo will say that it cannot take back.
+        """
+        removed = locate(self.project, only_removed)
+        named = tuple(dict.fromkeys(locate(self.project, targets) + removed))
+        intent = Intent(title, named, removed, runs_project_code, tuple(irreversible), group)
+        with self._open("the command was not run") as store:
+            recording = Recording.begin(store, intent, self._cap)
+        with recording.alive():
+            try:
+                yield recording
+            finally:
+                self._finish(recording)
+
+    def undo(self, id: int | None = None, *, whole_group: bool = False, skip_conflicts: bool = False) -> list[Reversal]:
+        """Take back a change, by default the newest that stands. On a conflict, raise Refused and change nothing."""
+        with self._open(create=False) as store:
+            changes = undoing.to_undo(store, id, whole_group)
+            return undoing.reverse(store, changes, undoing=True, skip_conflicts=skip_conflicts)
+
+    def redo(self, id: int | None = None, *, skip_conflicts: bool = False) -> list[Reversal]:
+        with self._open(create=False) as store:
+            return undoing.reverse(store, undoing.to_redo(store, id), undoing=False, skip_conflicts=skip_conflicts)
+
+    def history(self, limit: int | None = None) -> list[Change]:
+        """Newest first."""
+        self.recover()
+        records = Store(self.project).records
+        changes = {id: records.load(id) for id in itertools.islice(records.ids(), limit)}
+        for id in (id for id, change in changes.items() if change is None):
+            message = f"The record of change {id} is damaged. `pulse storage --clean` drops it."
+            self._emit(Notice(message, warning=True))
+        return list(filter(None, changes.values()))
+
+    def change(self, id: int) -> Change:
+        self.recover()
+        return undoing.find(Store(self.project), id)
+
+    def diff(self, change: Change) -> str:
+        return diff_of(Store(self.project), change)
+
+    def recover(self) -> None:
+        """Finish or roll back what a killed Pulse left half done. Call it before reading files to edit them."""
+        store = Store(self.project)
+        if transaction.is_open(store) or any(store.commands.glob("*")):
+            with self._open():
+                pass
+
+    def usage(self) -> storage.Usage:
+        with self._open(create=False) as store:
+            if not store.folder.exists():
+                return storage.Usage(store.folder, store.vault.folder, self._cap)
+            return storage.measure(store, self._cap)
+
+    def clean(self, *, older_than: float | None = None) -> None:
+        """Free what no undo needs, and forget the changes made before the time `older_than`."""
+        with self._open() as store:
+            storage.clean(store, older_than=older_than)
+            storage.trim(store, self._cap)
+
+    @property
+    def _cap(self) -> int:
+        from pulse_agent.config import Settings
+
+        return int((self._settings or Settings()).undo_cap)
+
+    @contextlib.contextmanager
+    def _open(self, outcome: str = "nothing was changed", *, create: bool = True) -> Iterator[Store]:
+        store = Store(self.project, self._emit)
+        if not create and not store.folder.exists():
+            yield store
+            return
+        try:
+            with store.locked():
+                transaction.recover(store)
+                self._finish_abandoned(store)
+                yield store
+        except OSError as error:
+            raise Refused(
+                f"{error.filename or store.folder}: {error.strerror}. Undo needs to write there, so {outcome}.\n"
+                "Free some space (`pulse storage --clean`), or point PULSE_HOME at a folder that you can write to."
+            ) from error
+
+    def _finish_abandoned(self, store: Store) -> None:
+        """On a full disk this fails, and must not stand in the way of cleaning."""
+        try:
+            finish_abandoned(store)
+        except OSError as error:
+            self._emit(Notice(f"An interrupted command cannot be recorded yet: {error.strerror}.", warning=True))
+
+    def _finish(self, recording: Recording) -> None:
+        """The command has run, so a failure here is a warning: its snapshot stays for the next Pulse to finish."""
+        try:
+            with self._open("the command is not in the history yet") as store:
+                recording.finish()
+                self._tidy(store, recording.change)
+        except Refused as refusal:
+            self._emit(Notice(str(refusal), warning=True))
+
+    def _tidy(self, store: Store, change: Change | None) -> None:
+        with contextlib.suppress(OSError):
+            if change and change.id % _SWEEP_EVERY == 0:
+                storage.sweep(store)
+            storage.trim(store, self._cap)

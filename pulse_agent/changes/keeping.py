@@ -1,0 +1,135 @@
+"""Deciding which files are kept before a command, and how, within the cap."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pulse_agent.changes import names
+from pulse_agent.changes.states import FILE, State
+from pulse_agent.changes.store import Store
+from pulse_agent.changes.walk import BULK, MOST_NAMED, Listing, Walker, read_states
+from pulse_agent.changes.wording import sized
+from pulse_agent.project import Project
+
+if TYPE_CHECKING:
+    from pulse_agent.config import Settings
+
+SMALL = 2_000_000
+"""Files up to this size are kept by content, whether or not git ignores them."""
+MOST_UNNAMED = 500_000_000
+"""Bytes of small files that are kept just in case."""
+
+
+class Way(enum.Enum):
+    CONTENT = enum.auto()
+    COPY = enum.auto()
+    LINK = enum.auto()
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What is known of a command before it runs. Paths are absolute."""
+
+    title: str
+    targets: tuple[str, ...] = ()
+    only_removed: tuple[str, ...] = ()
+    runs_project_code: bool = False
+    irreversible: tuple[str, ...] = ()
+    group: str | None = None
+
+
+def locate(project: Project, paths: Iterable[Path | str]) -> tuple[str, ...]:
+    """A link stands for itself and for what it points to, since `rm -rf link/` empties the latter."""
+    found: dict[str, None] = {}
+    for path in map(Path, paths):
+        found[os.path.normpath(project.resolve(path.parent) / path.name)] = None
+        found[str(project.resolve(path))] = None
+    return tuple(found)
+
+
+def list_named(walker: Walker, targets: Iterable[str]) -> Listing:
+    """The targets and all below them. Those that hold too much are given as `bulk`."""
+    listing = Listing()
+    opened: set[str] = set()
+    for target in sorted(targets):
+        listing.paths.append(target)
+        if target not in opened and os.path.isdir(target) and not os.path.islink(target):
+            below = walker.everything(target) or Listing(bulk=[target])
+            listing.add(below)
+            opened.update(below.opened)
+    return listing
+
+
+def choose(
+    store: Store,
+    files: dict[str, State],
+    *,
+    named: Collection[str],
+    bulk: Collection[str],
+    tracked: Collection[str],
+    intent: Intent,
+    cap: int,
+) -> tuple[dict[str, Way], list[str]]:
+    """How to keep each file that matters and fits, and those that matter but do not fit.
+
+    `bulk` are the named files that lie in folders which are not usually watched.
+    """
+    removed = frozenset(intent.only_removed)
+    wishes: list[tuple[int, int, str, Way]] = []
+    for path, state in files.items():
+        small = state.size <= SMALL
+        at_risk = intent.runs_project_code and path not in bulk and names.is_checkpoint(store.label(path))
+        if path in named:
+            wishes.append((0, state.size, path, _way_for_named(path, small, at_risk, bulk, removed)))
+        elif small and (path in tracked or names.is_source(path)):
+            wishes.append((1, state.size, path, Way.CONTENT))
+        elif at_risk:
+            rank = 2 if names.is_favourite(path) else 3
+            wishes.append((rank, -state.modified, path, Way.CONTENT if small else Way.COPY))
+        elif small or path in tracked:
+            wishes.append((5 if small else 4, state.size, path, Way.CONTENT if small else Way.COPY))
+    ways, too_large, room, spare_room = {}, [], cap, MOST_UNNAMED
+    for rank, _, path, way in sorted(wishes, key=lambda wish: wish[:3]):
+        size, just_in_case = files[path].size, rank == 5
+        if size <= (min(room, spare_room) if just_in_case else room):
+            ways[path] = way
+            room -= size
+            spare_room -= size if just_in_case else 0
+        elif not just_in_case:
+            too_large.append(path)
+    return ways, too_large
+
+
+def _way_for_named(path: str, small: bool, at_risk: bool, bulk: Collection[str], removed: frozenset[str]) -> Way:
+    if small:
+        return Way.LINK if path in bulk and len(bulk) > BULK else Way.CONTENT
+    # torch.save and `>` truncate in place, which would empty a hard link together with its original.
+    safe_from_writes = not at_risk and names.lies_in(path, removed)
+    return Way.LINK if safe_from_writes or (path in bulk and len(bulk) > BULK) else Way.COPY
+
+
+def why_not_kept(
+    project: Project, settings: Settings, paths: Iterable[Path | str], only_removed: bool = False
+) -> str | None:
+    """Why undo could not bring all of these paths back, or None if it could. Reads no file and writes nothing."""
+    store = Store(project)
+    targets = locate(project, paths)
+    if any(names.is_within(str(store.folder), target) for target in targets):
+        return "the undo store itself lies there"
+    listing = list_named(Walker(store.own_folders()), targets)
+    if listing.bulk:
+        return f"more than {MOST_NAMED:,} files"
+    sizes = [state.size for state in read_states(listing.paths).values() if state.kind == FILE]
+    large = sum(size for size in sizes if size > SMALL)
+    if sum(sizes) > settings.undo_cap:
+        return f"{sized(sum(sizes))} is more than the {sized(settings.undo_cap)} that undo keeps (undo_cap)"
+    if (large or len(sizes) > BULK) and any(names.is_within(str(store.vault.folder), target) for target in targets):
+        return f"large files are kept in {project.label(store.vault.folder)}, which lies there too"
+    if large and not only_removed and not store.vault.has_room(large):
+        return f"the disk has no room for a copy of {sized(large)}"
+    return None

@@ -1,0 +1,186 @@
+"""Recording what a command did: a snapshot before it, and a comparison after."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+
+from pulse_agent.changes import names
+from pulse_agent.changes.change import Change
+from pulse_agent.changes.comparison import Comparison
+from pulse_agent.changes.documents import Damaged, read_document, write_document
+from pulse_agent.changes.events import Recorded
+from pulse_agent.changes.keeping import Intent
+from pulse_agent.changes.open_commands import HEARTBEAT, CommandFolder, OpenCommand, command_folders, tell_open_commands
+from pulse_agent.changes.repositories import moved_refs
+from pulse_agent.changes.snapshot import Snapshot, take_snapshot
+from pulse_agent.changes.states import Entry, same
+from pulse_agent.changes.store import Store, new_token
+from pulse_agent.changes.vault import SPARES
+from pulse_agent.changes.wording import listed
+from pulse_agent.changes.writers import find_writers, written_by_others
+from pulse_agent.events import Notice
+
+
+class Recording:
+    """One command's record. `change` is set once it has ended, unless it changed nothing."""
+
+    def __init__(self, store: Store, command: OpenCommand, before: Snapshot) -> None:
+        self._store = store
+        self._command = command
+        self._before = before
+        self._folder = CommandFolder(store.commands / command.token)
+        self.change: Change | None = None
+
+    @classmethod
+    def begin(cls, store: Store, intent: Intent, cap: int) -> Recording:
+        token = new_token()
+        folder = CommandFolder(store.commands / token)
+        folder.path.mkdir()
+        try:
+            before = take_snapshot(store, token, intent, cap)
+            command = OpenCommand.here(token, intent, cap)
+            write_document(folder.snapshot, before.encode())
+            folder.heartbeat.touch()
+            command.save(folder.command)
+        except BaseException:
+            _discard(store, folder)
+            raise
+        return cls(store, command, before)
+
+    def continues_as(self, pid: int) -> None:
+        """Say that the command goes on in the background, as this process and its group."""
+        dataclasses.replace(self._command, pid=pid).save(self._store.background / f"{self._command.token}.json")
+
+    @contextlib.contextmanager
+    def alive(self) -> Iterator[None]:
+        """Show other processes that this record is being looked after. If it is left unfinished, they may finish it."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(HEARTBEAT):
+                with contextlib.suppress(OSError):
+                    os.utime(self._folder.heartbeat)
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            self._folder.heartbeat.unlink(missing_ok=True)
+
+    def finish(self, died: float | None = None) -> None:
+        """`died` is when the Pulse that ran the command was last seen, if it did not live to see the end."""
+        store, command, intent = self._store, self._command, self._command.intent
+        if not self._folder.path.exists():
+            return  # Another host took a long silence for death, and has made the record.
+        comparison = Comparison(store, self._before, frozenset(intent.targets), command.started)
+        entries = self._own(comparison.entries(command.cap), died)
+        kept = self._shelve(entries)
+        refs = tuple(move._replace(repository=store.label(move.repository)) for move in moved_refs(self._before.refs))
+        lost = [store.label(path) for path, old, new in entries if old and old.stamped and old.key not in kept]
+        limits = (*intent.irreversible, *comparison.limits, *([f"{listed(lost)} could not be kept"] if lost else []))
+        if entries or refs or limits:
+            unwatched = tuple(map(store.label, self._before.bulk)) if intent.runs_project_code else ()
+            self.change = Change(
+                store.records.next_id(),
+                intent.title,
+                "command",
+                command.started,
+                command.token,
+                tuple(entries),
+                intent.group,
+                refs,
+                limits,
+                unwatched,
+            )
+            store.records.save(self.change)
+        _close(self._folder)
+        if not command_folders(store):
+            store.vault.retain(SPARES, {state.key for state in comparison.after.values()})
+        if self.change:
+            tell_open_commands(store, new_token(), entries)
+            store.emit(Recorded(self.change.id, intent.title, len(self.change.shown)))
+
+    def _own(self, entries: list[Entry], died: float | None) -> list[Entry]:
+        """Leave out what other changes, other writers and, after a crash, the user did meanwhile."""
+        if not entries:
+            return entries
+        store, command = self._store, self._command
+        entries = _apart_from(entries, self._folder.others())
+        writers = [writer for writer in find_writers(store, command.started) if writer.token != command.token]
+        theirs = written_by_others(store, entries, command.intent, self._before.states, writers)
+        if died is not None:
+            cutoff = (died + 2 * HEARTBEAT) * 1e9
+            theirs |= {path for path, _, new in entries if new and new.modified > cutoff and names.is_source(path)}
+        return [entry for entry in entries if entry.path not in theirs]
+
+    def _shelve(self, entries: list[Entry]) -> set[str]:
+        """Keep on the shelf just the large files that the command destroyed. Returns the keys that can be restored."""
+        vault, shelf = self._store.vault, self._command.token
+        moved = {new.key for _, _, new in entries if new and new.stamped}
+        gone = [old for _, old, _ in entries if old and old.stamped and old.key not in moved]
+        for state in gone:
+            vault.claim_spare(shelf, state)
+        kept = {state.key for state in gone if vault.find(shelf, state)}
+        vault.retain(shelf, kept)
+        return kept | moved
+
+
+def finish_abandoned(store: Store) -> None:
+    """Make the records of commands whose Pulse was killed."""
+    for folder in command_folders(store):
+        if folder.running():
+            continue
+        newest = [store.records.load(id) for id in store.records.ids()[:1]]
+        if any(change and change.token == folder.path.name for change in newest):
+            _close(folder)
+        elif not folder.command.exists():
+            _discard(store, folder)
+        else:
+            _finish_for_it(store, folder)
+
+
+def _finish_for_it(store: Store, folder: CommandFolder) -> None:
+    try:
+        command = OpenCommand.load(folder.command)
+        recording = Recording(store, command, read_document(folder.snapshot, Snapshot.decode))
+    except Damaged:
+        _discard(store, folder)
+        store.emit(Notice("The record of an interrupted command is damaged, so it cannot be undone.", warning=True))
+        return
+    recording.finish(died=folder.last_seen())
+    if change := recording.change:
+        message = f"Pulse was interrupted while it ran `{change.title}`. What that did is now change {change.id}."
+        store.emit(Notice(message, warning=True))
+
+
+def _discard(store: Store, folder: CommandFolder) -> None:
+    store.vault.retain(folder.path.name)
+    _close(folder)
+
+
+def _close(folder: CommandFolder) -> None:
+    # Without this file the rest means nothing, so a crash midway cannot pass for damage.
+    folder.command.unlink(missing_ok=True)
+    shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def _apart_from(entries: list[Entry], others: list[Entry]) -> list[Entry]:
+    first = {other.path: other.before for other in reversed(others)}
+    last = {other.path: other.after for other in others}
+    own = []
+    for path, old, new in entries:
+        if path in last:
+            if same(new, last[path]):
+                new = first[path]
+            elif same(old, first[path]) or names.is_source(path):
+                old = last[path]
+            if same(old, new):
+                continue
+        own.append(Entry(path, old, new))
+    return own

@@ -1,0 +1,119 @@
+"""The project as it is before a command, with everything kept that the command might destroy."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from pulse_agent.changes import names
+from pulse_agent.changes.hashes import Hashes, unsettled_for
+from pulse_agent.changes.keeping import SMALL, Intent, Way, choose, list_named
+from pulse_agent.changes.repositories import Refs, enclosing_repository, read_refs, tracked_files
+from pulse_agent.changes.states import FILE, State
+from pulse_agent.changes.store import Store
+from pulse_agent.changes.vault import SPARES
+from pulse_agent.changes.walk import Listing, Walker, bulk_stamp, read_states
+from pulse_agent.changes.wording import listed, sized
+from pulse_agent.events import Notice
+
+_MOST_TRACKED_IN_BULK = 20_000
+_WORTH_SAYING = 200_000_000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    states: dict[str, State]
+    opened: set[str]
+    """The folders whose entries are all in `states`."""
+    absent: list[str]
+    """Targets that did not exist."""
+    bulk: dict[str, int]
+    """The folders that were too large to watch, with their stamps."""
+    refs: Refs
+
+    def encode(self) -> dict[str, Any]:
+        return {**vars(self), "opened": list(self.opened)}
+
+    @classmethod
+    def decode(cls, values: dict[str, Any]) -> Snapshot:
+        states = {path: state for path, stored in values["states"].items() if (state := State.decode(stored))}
+        refs = {repository: dict(found) for repository, found in values["refs"].items()}
+        return cls(states, set(values["opened"]), list(values["absent"]), dict(values["bulk"]), refs)
+
+
+def take_snapshot(store: Store, shelf: str, intent: Intent, cap: int) -> Snapshot:
+    walker = Walker(store.own_folders())
+    roots = [str(root) for root in (store.project.root, *store.project.writable)]
+    watched = Listing(roots.copy())
+    for root in roots:
+        watched.add(walker.watched(root))
+    named = list_named(walker, intent.targets)
+    states = read_states(watched.paths)
+    repositories = {os.path.dirname(path) for path in states if path.endswith(os.sep + names.GIT)}
+    repositories.update(filter(None, [enclosing_repository(store.project.root)]))
+    tracked = _add_tracked(states, watched, repositories, roots[0])
+    unwatched = read_states([path for path in named.paths if path not in states])
+    states |= unwatched
+    files = {path: state for path, state in states.items() if state.kind == FILE}
+    ways, too_large = choose(
+        store, files, named=set(named.paths), bulk=unwatched, tracked=tracked, intent=intent, cap=cap
+    )
+    _wait_for_the_clock(files, ways)
+    missed = _keep(store, shelf, states, ways)
+    _warn(store, too_large, f"does not fit in the {sized(cap)} that undo keeps (undo_cap)")
+    _warn(store, missed, "could not be kept (no room on the disk, unreadable, or being written)")
+    opened = {*watched.opened, *named.opened}
+    return Snapshot(
+        states,
+        opened,
+        [target for target in intent.targets if target not in states],
+        {folder: bulk_stamp(folder) for folder in (*watched.bulk, *named.bulk) if folder not in opened},
+        {repository: read_refs(repository) for repository in sorted(repositories)},
+    )
+
+
+def _add_tracked(states: dict[str, State], watched: Listing, repositories: set[str], root: str) -> set[str]:
+    """Git is asked only if the walk left something out: a bulk folder, or a large file."""
+    if not watched.bulk and all(state.size <= SMALL for state in states.values()):
+        return set()
+    folders = {repository if names.is_within(repository, root) else root for repository in repositories}
+    tracked = {path for folder in folders for path in tracked_files(folder)}
+    unseen = [path for path in tracked if path not in states]
+    if len(unseen) > _MOST_TRACKED_IN_BULK:
+        unseen = [path for path in unseen if names.is_source(path)]
+    states |= read_states(unseen)
+    return tracked
+
+
+def _wait_for_the_clock(files: dict[str, State], ways: dict[str, Way]) -> None:
+    """A write to a file that is not read shows only in its time, which must therefore be in the past."""
+    now = time.time_ns()
+    unread = (state for path, state in files.items() if ways.get(path) is not Way.CONTENT)
+    time.sleep(max((unsettled_for(state.modified, now) for state in unread), default=0))
+
+
+def _keep(store: Store, shelf: str, states: dict[str, State], ways: dict[str, Way]) -> list[str]:
+    """Returns the files that could not be kept."""
+    hashes, vault, missed = Hashes(store), store.vault, []
+    for path, way in ways.items():
+        state = states[path]
+        if way is Way.CONTENT:
+            states[path] = hashes.keep(path, state)
+            continue
+        if way is Way.LINK and vault.link(shelf, path, state):
+            continue
+        if state.size > _WORTH_SAYING and not vault.find(SPARES, state):
+            store.emit(Notice(f"Keeping a copy of {store.label(path)} ({sized(state.size)}) for undo."))
+        if not vault.copy(SPARES, path, state):
+            missed.append(path)
+            vault.link(shelf, path, state)
+    hashes.save()
+    return missed
+
+
+def _warn(store: Store, paths: list[str], cause: str) -> None:
+    if paths:
+        labels = listed([store.label(path) for path in paths])
+        store.emit(Notice(f"{labels}: {cause}, so undo may not be able to bring it back.", warning=True))
