@@ -11,6 +11,10 @@ from pulse_agent.changes.patcher.indentation import Indentation
 from pulse_agent.changes.patcher.likeness import TYPOGRAPHY, essence, filled, indent_of
 
 
+class Undecided(Exception):
+    """The new lines could go on either side of a blank line that the edit left out."""
+
+
 def rewrite(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> list[str]:
     """What replaces `found`, the lines that the hunk's old lines matched."""
     old, new = list(hunk.old), _restyled(hunk, found, indentation)
@@ -73,8 +77,10 @@ def _between(old: list[str], found: list[str], new: list[str], below: str) -> li
     if _shape(old) == _shape(found) or not filled(new):
         return new
     if not filled(old) and _shape(new) == [True] * len(new):
-        # An insertion beside blank lines that the edit left out goes with the block that it is indented like.
-        return found + new if indent_of(new[-1]) == indent_of(below) == indent_of(new[0]) == "" else new + found
+        # An insertion beside blank lines that the edit left out: only its depth can say on which side it goes.
+        if found and len(indent_of(new[0])) <= len(indent_of(below)):
+            raise Undecided
+        return new + found
     lead, trail = _blanks(new), _blanks(new[::-1])
     if not filled(old):
         return found * bool(lead) + new[lead : len(new) - trail] + found * bool(trail) if found else new

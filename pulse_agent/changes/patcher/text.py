@@ -10,7 +10,7 @@ from pulse_agent.changes.patcher.hunk import AlreadyApplied, Hunk
 from pulse_agent.changes.patcher.indentation import relate
 from pulse_agent.changes.patcher.likeness import essence, filled
 from pulse_agent.changes.patcher.matching import Finder
-from pulse_agent.changes.patcher.rewriting import rewrite
+from pulse_agent.changes.patcher.rewriting import Undecided, rewrite
 from pulse_agent.errors import Refused
 
 LINE_END = re.compile(r"\r\n|\r|\n")
@@ -39,12 +39,14 @@ def replace_in_text(text: str, old: str, new: str, name: str) -> str:
         raise Refused(f"{name}: the old and the new text are the same, so nothing was changed.")
     hunk = Hunk(tuple(split_lines(old)), tuple(split_lines(new)))
     parts = _parts(text, old)
-    if not parts or Finder(split_lines(text)).places(hunk):
+    finder = Finder(split_lines(text))
+    if not parts or finder.places(hunk):
         try:
             return apply_hunk(text, hunk, name)
         except NoMatch:
-            if len(_parts(text, new)) == 1 and difflib.SequenceMatcher(None, old, new).ratio() > 0.5:
-                raise _already_applied(name, _line_at(text, _parts(text, new)[0].start())) from None
+            results = [] if finder.places(Hunk(hunk.new, hunk.old)) else _parts(text, new)
+            if len(results) == 1 and difflib.SequenceMatcher(None, old, new).ratio() > 0.4:
+                raise _already_applied(name, _line_at(text, results[0].start())) from None
             raise
     if len(parts) > 1:
         raise _ambiguous(name, [_line_at(text, part.start()) for part in parts])
@@ -67,7 +69,12 @@ def apply_hunk(text: str, hunk: Hunk, name: str, trust_start: bool = False) -> s
     found = lines[place.start : place.stop]
     indentation = relate(hunk, found, finder.unit)
     assert indentation is not None
-    return _spliced(text, place, rewrite(hunk, found, indentation), hunk.final_newline)
+    try:
+        return _spliced(text, place, rewrite(hunk, found, indentation), hunk.final_newline)
+    except Undecided:
+        raise _no_match(
+            finder, place, f"{name}: this edit adds lines next to a blank line that it leaves out"
+        ) from None
 
 
 def _only_place(finder: Finder, hunk: Hunk, name: str) -> range:
@@ -84,13 +91,7 @@ def _only_place(finder: Finder, hunk: Hunk, name: str) -> range:
         return places[0]
     if len(results) == 1 and not _left_behind(finder, hunk, results[0]):
         raise _already_applied(name, results[0].start)
-    near, _ = finder.nearest(hunk.old)
-    shown = range(max(0, near.start - 1), min(len(finder.lines), near.stop + 1))[:SHOWN_LINES]
-    listing = "".join(f"\n{index + 1:>5} | {finder.lines[index][:200]}" for index in shown)
-    raise NoMatch(
-        f"{name}: this edit's old lines are not in the file, so nothing was changed.\n"
-        + (f"The nearest lines are:{listing}\nCopy them exactly." if listing else "The file is empty.")
-    )
+    raise _no_match(finder, finder.nearest(hunk.old)[0], f"{name}: this edit's old lines are not in the file")
 
 
 def _left_behind(finder: Finder, hunk: Hunk, result: range) -> bool:
@@ -139,6 +140,13 @@ def _ambiguous(name: str, starts: list[int]) -> Refused:
         f"{name}: this edit matches {len(starts)} places (lines {', '.join(most)} and {last}), "
         "so nothing was changed.\nInclude a line that only one of them has."
     )
+
+
+def _no_match(finder: Finder, near: range, problem: str) -> NoMatch:
+    shown = range(max(0, near.start - 1), min(len(finder.lines), near.stop + 1))[:SHOWN_LINES]
+    listing = "".join(f"\n{index + 1:>5} | {finder.lines[index][:200]}" for index in shown)
+    advice = f"The nearest lines are:{listing}\nCopy them exactly." if listing else "The file is empty."
+    return NoMatch(f"{problem}, so nothing was changed.\n{advice}")
 
 
 def _already_applied(name: str, start: int) -> AlreadyApplied:

@@ -1,0 +1,1 @@
+"""Repairing training code: by rule, by model, and during a run."""

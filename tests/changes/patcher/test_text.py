@@ -1,0 +1,97 @@
+import pytest
+
+from pulse_agent.changes.patcher import AlreadyApplied, replace_in_text
+from pulse_agent.errors import Refused
+
+LOOP = """\
+def train(model, loader):
+    for x, y in loader:
+        loss = model(x, y)  # "forward"
+
+        loss.backward()
+        opt.step()
+    return loss
+"""
+CLEARED = LOOP.replace("opt.step()\n", "opt.step()\n        opt.zero_grad()\n")
+GUARDED = LOOP.replace("        opt.step()\n", "        if ok:\n            opt.step()\n")
+
+
+def edit(old, new, text=LOOP):
+    return replace_in_text(text, old, new, "train.py")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("        opt.step()  \n", "        opt.step()  \n        opt.zero_grad()  \n"),
+        ("opt.step( )", "opt.step( )\nopt.zero_grad()"),
+        ("\t\topt.step()\n\treturn loss", "\t\topt.step()\n\t\topt.zero_grad()\n\treturn loss"),
+        ("    opt.step()\n  return loss", "    opt.step()\n    opt.zero_grad()\n  return loss"),
+        ("opt.step()", "opt.step()\n        opt.zero_grad()"),
+        ("opt.step()\n    return loss", "opt.step()\n        opt.zero_grad()\n    return loss"),
+        ("        opt.step()\r\n", "        opt.step()\r\n        opt.zero_grad()\r\n"),
+        (
+            "loss\u00a0= model(x,y) # \u201cforward\u201d\nloss.backward()\nopt.step()",
+            "loss\u00a0= model(x,y) # \u201cforward\u201d\nloss.backward()\nopt.step()\nopt.zero_grad()",
+        ),
+        ("\nloss.backward()\n\nopt.step()\n\n", "\nloss.backward()\n\nopt.step()\nopt.zero_grad()\n\n"),
+    ],
+)
+def test_a_mangled_edit_gives_the_bytes_of_the_exact_one(old, new):
+    assert edit(old, new) == CLEARED
+
+
+@pytest.mark.parametrize("unit", ["  ", "    ", "\t"])
+@pytest.mark.parametrize("file_unit", ["  ", "    ", "\t"])
+def test_a_new_level_takes_the_files_own_indent(unit, file_unit):
+    text, wanted = (version.replace("    ", file_unit) for version in (LOOP, GUARDED))
+    assert edit("opt.step()", f"if ok:\n{unit}opt.step()", text) == wanted
+
+
+def test_mixed_line_ends_and_a_missing_last_newline_stay():
+    assert edit("b\nc", "b\nB\nc2", "a\nb\r\nc") == "a\nb\r\nB\r\nc2"
+
+
+def test_two_matches_are_refused_with_their_lines():
+    with pytest.raises(Refused, match=r"matches 2 places \(lines 2 and 4\)"):
+        edit("x = 1", "x = 2", "if a:\n    x = 1\nelse:\n        x = 1\n")
+
+
+def test_an_invented_line_is_refused_with_the_real_ones():
+    with pytest.raises(Refused, match=r"(?s)nearest lines.* 5 \|         loss.backward\(\)") as refusal:
+        edit("loss.backward()\nclip(model)\nopt.step()", "loss.backward()\nclip(model, 1)\nopt.step()")
+    assert not isinstance(refusal.value, AlreadyApplied)
+
+
+def test_lines_that_are_nested_differently_do_not_match():
+    with pytest.raises(Refused, match="not in the file"):
+        edit("  opt.step()\n  return loss", "  opt.step()\n  return 0")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("        opt.step()", "        opt.step()\n        opt.zero_grad()"),
+        ("    return loss", "    return loss.item()"),
+        ("        loss.backward()\n        opt.step()", "        loss.backward()"),
+        ("model(x, y)", "model(x, y).mean()"),
+        ("in loader", "in batches"),
+    ],
+)
+def test_a_second_application_is_recognised(old, new):
+    with pytest.raises(AlreadyApplied):
+        edit(old, new, edit(old, new))
+
+
+def test_a_mistyped_removal_is_not_taken_for_an_applied_one():
+    with pytest.raises(Refused, match="not in the file"):
+        edit("loss.backward()\nopt.stepp()", "loss.backward()")
+
+
+def test_part_of_a_line_never_cuts_a_number_or_a_name():
+    assert edit("lr=0.1", "lr=0.01", "f(lr=0.15, max_lr=0.1)\ng(lr=0.1)\n") == "f(lr=0.15, max_lr=0.1)\ng(lr=0.01)\n"
+
+
+def test_an_insertion_beside_a_blank_line_that_was_left_out_is_refused():
+    with pytest.raises(Refused, match="blank line"):
+        edit("a = 1\nb = 2", "a = 1\nc = 3\nb = 2", "a = 1\n\nb = 2\n")

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def block(name, old, new):
+    return f"{name}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
+
+
+def test_a_patch_from_standard_input_is_applied_once_and_undone(pulse):
+    Path("a.py").write_text("x = 1\n")
+    patch = "Here it is:\n```python\n" + block("a.py", "x = 1", "x = 2") + "```\n"
+    assert pulse("apply", input=patch).exit_code == 0
+    assert Path("a.py").read_text() == "x = 2\n"
+    assert "already applied" in pulse("apply", input=patch).stdout
+    pulse("undo")
+    assert Path("a.py").read_text() == "x = 1\n"
+
+
+@pytest.mark.parametrize("header", ["@@", "@@ @@", "@@ -40,1 +40,1 @@", "@@ -1,9 +1,9 @@ def f():"])
+def test_wrong_numbers_and_counts_lose_no_line(pulse, header):
+    Path("a.py").write_text("a = 1\nb = 2\n\nc = 3\n")
+    pulse("apply", input=f"--- a/a.py\n+++ b/a.py\n{header}\n a = 1\n-b = 2\n+b = 5\n\n c = 3\n+d = 4\n\nDone.\n")
+    assert Path("a.py").read_text() == "a = 1\nb = 5\n\nc = 3\nd = 4\n"
+
+
+@pytest.mark.parametrize(("second", "cause"), [(("y = 9", "z = 3"), "not in the file"), (("y = 1", "y = ("), "break")])
+def test_one_refused_file_leaves_all_unchanged(pulse, second, cause):
+    Path("a.py").write_text("x = 1\n")
+    Path("b.py").write_text("y = 1\n")
+    result = pulse("apply", input=block("a.py", "x = 1", "x = 2") + block("b.py", *second))
+    assert (result.exit_code, cause in result.stderr) == (1, True)
+    assert (Path("a.py").read_text(), Path("b.py").read_text()) == ("x = 1\n", "y = 1\n")
+
+
+def test_what_git_wrote_is_applied_as_git_would(pulse, git):
+    before = {"twins.py": "x = 1\n" * 20, "old name.py": "import os\n" * 9, "gone.txt": "bye\n", "é.txt": "a\nb"}
+    after = {
+        "twins.py": "x = 1\n" * 10 + "y = 2\n" + "x = 1\n" * 10,
+        "new.py": before["old name.py"],
+        "é.txt": "a\nb\n",
+    }
+    after["made.txt"] = "no newline"
+    git("init", "-q")
+    for version in (before, after):
+        git("rm", "-qrf", "--ignore-unmatch", ".")
+        for name, text in version.items():
+            Path(name).write_text(text)
+        git("add", ".")
+        git("commit", "-qm", "Change")
+    patch = git("format-patch", "-1", "--stdout")
+    git("checkout", "-q", "HEAD~")
+    assert pulse("apply", input=patch).exit_code == 4
+    assert pulse("apply", "--yes", input=patch).exit_code == 0
+    assert {path.name: path.read_text() for path in Path().iterdir() if path.is_file()} == after
+
+
+def test_a_line_number_alone_does_not_settle_a_tie(pulse):
+    Path("a.py").write_text("x = 1\ny = 2\nx = 1\n")
+    result = pulse("apply", input="--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-x = 1\n+x = 3\n")
+    assert (result.exit_code, "2 places" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("patch_encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_encodings_of_file_and_patch_do_not_matter(pulse, encoding, patch_encoding):
+    Path("notes.txt").write_bytes("café\r\nthé\r\n".encode(encoding))
+    pulse("apply", input=block("notes.txt", "thé", "maté").encode(patch_encoding))
+    assert Path("notes.txt").read_bytes() == "café\r\nmaté\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize("name", ["../outside.py", "link.py"])
+def test_a_patch_stays_in_the_project(pulse, name):
+    Path("../outside.py").write_text("x = 1\n")
+    Path("link.py").symlink_to("../outside.py")
+    assert pulse("apply", "--yes", input=block(name, "x = 1", "x = 2")).exit_code == 1
+    assert Path("../outside.py").read_text() == "x = 1\n"
+
+
+@pytest.mark.parametrize("patch", ["", "hello\n", "a.py\n<<<<<<< SEARCH\nx = 1\n=======\n", "@@\n-a\n+b\n", "\0"])
+def test_what_is_not_a_patch_is_bad_input(pulse, patch):
+    result = pulse("apply", input=patch)
+    assert (result.exit_code, result.stderr.startswith("patch")) == (2, True)

@@ -1,0 +1,37 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from pulse_agent.cli.main import COMMANDS
+
+HEAVY = {"pydantic", "rich", "libcst", "litellm", "prompt_toolkit", "git", "mcp", "torch"}
+
+
+def test_help_leads_with_the_main_commands(pulse):
+    assert re.findall(r"^  (\w+)  ", pulse("--help").stdout, re.MULTILINE)[:4] == ["fix", "chat", "run", "undo"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help(pulse, name):
+    assert pulse(name, "--help").stdout.startswith(f"Usage: pulse {name}")
+
+
+def test_a_misspelt_command_gets_a_suggestion(pulse):
+    result = pulse("fxi")
+    assert (result.exit_code, "'fix'" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["lint", "demo/train.py"]])
+def test_help_and_lint_import_nothing_heavy(fixtures, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "pulse_agent", *arguments]
+    imports = subprocess.run(command, cwd=fixtures, capture_output=True, text=True).stderr
+    imported = set(re.findall(r"\| +(\w+)$", imports, re.MULTILINE))
+    assert "click" in imported
+    assert not imported & HEAVY
+
+
+def test_bash_completes_commands():
+    script = 'eval "$(pulse completion bash)"; COMP_WORDS=(pulse und); COMP_CWORD=1; _pulse_completion pulse; '
+    assert subprocess.run(["bash", "-c", script + "echo $COMPREPLY"], capture_output=True).stdout == b"undo\n"
