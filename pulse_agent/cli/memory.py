@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -166,12 +167,15 @@ def unshare(ids: Sequence[str]) -> None:
 
 
 @command.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
-def hook() -> None:
+@click.option("--home", help="PULSE_HOME, which the host may not pass on.")
+def hook(home: str | None) -> None:
     """The per-prompt recall hook that `pulse init` installs. It reads the host's JSON, and always exits 0."""
     # A host shows any other exit code as an error, and on 2 it throws the user's prompt away.
     with contextlib.suppress(Exception, KeyboardInterrupt):
         from pulse_agent.serve.hook import answer
 
+        if home:
+            os.environ["PULSE_HOME"] = home
         click.echo(answer(sys.stdin.buffer.read(), find_project), nl=False)
 
 

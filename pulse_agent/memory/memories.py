@@ -162,7 +162,7 @@ class Memories:
         return embed_missing(self.store, shelves, encoder, limit)
 
     def _as_seen(self, memories: Sequence[Memory], shelves: Sequence[str]) -> list[Memory]:
-        """Each id once, in the team's wording if it is shared, with only the marks that are on and still have weight."""
+        """Each id once, in the team's wording if it is shared, and with only the marks that still have weight."""
         shared: dict[str, Memory] = {}
         if self.team.shelf in shelves:
             with self.store.reading() as rows:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pulse_agent.memory.claims import Claim
 from pulse_agent.memory.record import MAX_LINKS, Memory, Status
 from pulse_agent.memory.store import Store, shelf_of
-from pulse_agent.memory.words import terms
 
 Choice = Literal["ours", "theirs", "both"]
 
@@ -33,19 +33,18 @@ def plan_merge(store: Store, incoming: Iterable[Memory]) -> Plan:
     with store.reading() as rows:
         owned = rows.owned()
     same = {(shelf_of(memory), memory.fingerprint): memory for memory in owned}
-    by_id = {(shelf_of(memory), memory.id): memory for memory in owned}
     by_subject = {subject: memory for memory in owned for subject in _subjects(memory)}
     plan, used = Plan(), {memory.id for memory in owned}
     for theirs in incoming:
         shelf = shelf_of(theirs)
-        rivals = (by_id.get((shelf, theirs.id)), *map(by_subject.get, _subjects(theirs)))
-        rival = next((one for one in rivals if one and one.status is theirs.status is Status.CONFIRMED), None)
         if ours := same.get((shelf, theirs.fingerprint)):
             if (enriched := _enriched(ours, theirs)) == ours:
                 plan.known += 1
             else:
                 plan.enriched.append(enriched)
             continue
+        rivals = filter(None, map(by_subject.get, _subjects(theirs)))
+        rival = next((one for one in rivals if _disagree(one, theirs)), None)
         if theirs.id in used:
             theirs = theirs.changed(id=secrets.token_hex(5))
         used.add(theirs.id)
@@ -69,11 +68,15 @@ def apply_merge(store: Store, plan: Plan, choices: Sequence[Choice]) -> None:
 
 
 def _subjects(memory: Memory) -> list[tuple[str, object]]:
-    """Two different claims are about one thing if they share a title, or all their words but figures and negations."""
-    if memory.status is not Status.CONFIRMED:
-        return []
-    wording = frozenset(term for term in terms(memory.summary) if term.isalpha())
-    return [(shelf_of(memory), subject) for subject in (memory.title.casefold(), wording) if subject]
+    """Two confirmed memories are about one thing if they share their id, their title, or the subject of their claim."""
+    claim = Claim.of(memory.summary)
+    names = (("id", memory.id), ("title", memory.title.casefold()), ("claim", claim.subject or claim.figures))
+    return [(shelf_of(memory), name) for name in names if name[1] and memory.status is Status.CONFIRMED]
+
+
+def _disagree(ours: Memory, theirs: Memory) -> bool:
+    one, other = Claim.of(ours.summary), Claim.of(theirs.summary)
+    return not one.extends(other) and not other.extends(one)
 
 
 def _enriched(ours: Memory, theirs: Memory) -> Memory:

@@ -104,6 +104,15 @@ class Draft(_Content):
     scope: Literal["project", "personal", "team"] = "project"
     emotions: Annotated[tuple[Emotion, ...], Field(max_length=3)] = ()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_models_write_it(cls, values: Any) -> Any:
+        """A bare sentence, a title alone, and null for what is left out."""
+        if not isinstance(values, dict):
+            return {"summary": values} if isinstance(values, str) else values
+        given = {key: value for key, value in values.items() if value is not None}
+        return {"summary": given["title"], **given} if "title" in given else given
+
 
 class Memory(_Content):
     id: str = Field(default_factory=lambda: secrets.token_hex(5), pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,79}$")

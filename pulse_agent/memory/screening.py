@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from pulse_agent.memory.record import Memory, Rejected, Type
@@ -19,7 +20,8 @@ _SECRETS = {
     "an address with a password in it": r"://[^\s/:@]*:(?![$<{*])[^\s/@]+@|hooks\.slack\.com/services/\w+/\w+",
     "a password": (
         r"(?i)(?:pass(?:word|wd|phrase)|(?<![a-z])pwd)[\"']?"
-        r"(?:\s*[:=]\s*[\"']?(?![$<{*]|os\.)[^\s\"']{4,}|(?: for [^.,;]{1,40}?)? is [\"']?(?![$<{/~])(?=\S*[\d!@#])\S{6,})"
+        r"(?:\s*[:=]\s*[\"']?(?![$<{*]|os\.)[^\s\"']{4,}"
+        r"|(?: for [^.,;]{1,40}?)? is [\"']?(?![$<{/~])(?=\S*[\d!@#])\S{6,})"
     ),
     "a key or token": rf"(?i){_SECRET_NAME}[\"']?(?:\s*[:=]\s*|\s+(?:is\s+)?)[\"']?{_HAS_BOTH}[\w+/=-]{{16,}}",
     "a login key": r"(?i)\b(?:login|key)\s+(?:is\s+)?[0-9a-f]{32,}\b",
@@ -67,5 +69,5 @@ def objection(text: str) -> str | None:
 def _looks_random(run: str) -> bool:
     """Random base64 changes between capitals, small letters and digits at most characters; names and hashes do not."""
     kinds = re.sub(r"[a-z]", "a", re.sub(r"[A-Z]", "A", re.sub(r"\d", "0", run)))
-    changes = sum(left != right for left, right in zip(kinds, kinds[1:], strict=False))
+    changes = sum(left != right for left, right in itertools.pairwise(kinds))
     return set("aA0") <= set(kinds) and changes / len(run) > 0.5

@@ -7,11 +7,11 @@ score, which does not depend on what else is in the store. Its constants were ch
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pulse_agent.memory import keywords, words
+from pulse_agent.memory.claims import Claim
 from pulse_agent.memory.record import Memory
 from pulse_agent.memory.store import Rows
 
@@ -25,7 +25,6 @@ BM25_SHARE = 0.5
 MARK_SHARE = 0.1
 MAX_TERMS = 32
 MAX_CHARACTERS = 4000
-SAME_WORDS = 0.8
 
 
 def search(
@@ -66,19 +65,11 @@ def _is_strong(overlap: float, similarity: float | None) -> bool:
 
 
 def _distinct(memories: Sequence[Memory], limit: int) -> list[Memory]:
-    kept: list[Memory] = []
+    kept: dict[str, tuple[Memory, Claim]] = {}
     for memory in memories:
-        if len(kept) < limit and not any(_repeats(memory, other) for other in kept):
-            kept.append(memory)
-    return kept
-
-
-def _repeats(one: Memory, other: Memory) -> bool:
-    """Nearly the same words, and no difference in a figure or a negation, which would be a different claim."""
-    first, second = (set(words.terms(memory.summary)) for memory in (one, other))
-    alike = len(first & second) >= SAME_WORDS * len(first | second)
-    return one.id == other.id or (alike and _claims(one.summary) == _claims(other.summary))
-
-
-def _claims(text: str) -> set[str]:
-    return set(re.findall(r"\w*\d[\w.-]*\w|\d|\b(?:not?|never|without|off)\b|n't", text.lower()))
+        if len(kept) == limit:
+            break
+        claim = Claim.of(memory.summary)
+        if not any(claim.repeats(earlier) for _, earlier in kept.values()):
+            kept.setdefault(memory.id, (memory, claim))
+    return [memory for memory, _ in kept.values()]

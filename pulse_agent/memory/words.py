@@ -6,8 +6,7 @@ So the filler of English and the everyday words of ML work are listed here inste
 
 import re
 
-STOP_WORDS = frozenset(
-    """
+_STOP = """
     a about above after again all also always am an and another any anything are aren as at be because been before
     being below between both but by can cannot could couldn d did didn do does doesn doing don done down during each
     either else even ever every few for from further get gets getting go goes going got had has hasn have haven having
@@ -17,11 +16,10 @@ STOP_WORDS = frozenset(
     the their theirs them then there these they this those though through to too under unless until up us ve very via
     vs was wasn we were weren what when where whether which while who whom whose why will with without won would wouldn
     yes yet you your yours
-    """.split()
-)
-
-EVERYDAY_WORDS = frozenset(
     """
+STOP_WORDS = frozenset(_STOP.split())
+
+_EVERYDAY = """
     accuracy add added adding argument bad batch best better big block bug build call change changed check class code
     column command compute config convert create current data dataset default difference different epoch error estimate
     evaluate example explain fail failed failing feature file find first fit fix folder function gave generate give
@@ -31,8 +29,8 @@ EVERYDAY_WORDS = frozenset(
     right run running sample script see set show small start step stop switch take tensor test text thing three time
     torch train trained training tried try turn two type update use used user using value variable version want way
     weight work worked working write wrong
-    """.split()
-)
+    """
+EVERYDAY_WORDS = frozenset(_EVERYDAY.split())
 
 # Each row is one thing under its usual names.
 _SYNONYMS = """
@@ -100,7 +98,7 @@ def weight(term: str) -> float:
 
 
 def spelled_out(text: str) -> str:
-    """The text, then the other names of the things it mentions: a small model does not know that fp16 is half precision."""
+    """The text, then the other names of what it mentions: a small model does not know that fp16 is half precision."""
     plain = " ".join(_WORD.findall(text.lower()))
     others = [name for found in _ANY_NAME.findall(plain) for name in _NAMES[_SHORT_NAME[found]] if name not in plain]
     return f"{text} ({', '.join(dict.fromkeys(others))})" if others else text

@@ -10,8 +10,7 @@ from pulse_agent.config import load_settings
 from pulse_agent.memory.memories import Memories
 from pulse_agent.memory.recall import recall_context
 from pulse_agent.project import Project
-
-EVENT = "UserPromptSubmit"
+from pulse_agent.serve.hosts import HOOK_EVENT
 
 
 def answer(request: bytes, find_project: Callable[[Path | None], Project]) -> str:
@@ -19,5 +18,5 @@ def answer(request: bytes, find_project: Callable[[Path | None], Project]) -> st
     values = json.loads(request)
     project = find_project(Path(values["cwd"]) if values.get("cwd") else None)
     context = recall_context(Memories(project, load_settings(project)), values["prompt"])
-    output = {"hookSpecificOutput": {"hookEventName": EVENT, "additionalContext": context}}
+    output = {"hookSpecificOutput": {"hookEventName": HOOK_EVENT, "additionalContext": context}}
     return json.dumps(output) + "\n" if context else ""

@@ -1,0 +1,3 @@
+"""Connecting Claude Code, Codex and Cursor to Pulse, by editing their user-level settings."""
+
+HOOK_EVENT = "UserPromptSubmit"

@@ -1,0 +1,27 @@
+"""What a server serves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pulse_agent.config import Settings, load_settings, with_declared_roots
+from pulse_agent.events import Emit, ignore
+from pulse_agent.memory.memories import Memories
+from pulse_agent.project import Project
+
+
+@dataclass(frozen=True)
+class Served:
+    """A server outlives edits to pulse.json, so settings are read again for each request."""
+
+    project: Project
+    emit: Emit = ignore
+
+    def settings(self) -> Settings:
+        return load_settings(self.project)
+
+    def memories(self) -> Memories:
+        return Memories(self.project, self.settings(), self.emit)
+
+    def project_with_roots(self) -> Project:
+        return with_declared_roots(self.project, self.settings())

@@ -1,0 +1,74 @@
+import pytest
+
+from pulse_agent.memory.record import Rejected, Status
+from tests.benchmarks.recall import load
+
+# Made up, and put together here so that scanners do not take this file for a leak.
+FILLER = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+SECRETS = [
+    f"the key is sk-{FILLER}",
+    f"use sk-ant-api03-{FILLER} for the judge",
+    f"log in with hf_{FILLER}",
+    f"ghp_{FILLER} can push",
+    "bucket login AKIA" + "ABCDEFGH12345678",
+    "-----BEGIN OPENSSH " + "PRIVATE KEY-----",
+    "the database is postgres://ml:" + "hunter22@db.example.com/runs",
+    "DB_PASSWORD=" + "hunter22",
+    "the password is " + "hunter2!",
+    "the password for the cluster is " + "hunter22",
+    "WANDB_API_KEY=" + "0123456789abcdef" * 2,
+    "wandb login " + "0123456789abcdef0123" * 2,
+    "Authorization: Bearer " + FILLER,
+    f"it is {FILLER}",
+]
+TRANSCRIPTS = [
+    "User: why is the loss nan?\nAssistant: lower the learning rate",
+    "Human: hi there AI: hello",
+    "**User:** try it\n**Claude:** done",
+    'Traceback (most recent call last):\n  File "train.py", line 3',
+    "epoch 1 loss 0.91\nepoch 2 loss 0.52\nepoch 3 loss 0.40",
+    '[{"role": "user", "content": "hi"}]',
+]
+PATHS = ["/data/imagenet", "~/ckpt/best.pt", r"C:\runs\7", "train.py", "`src/model.py:42`", "a/b.py c/d.py", "s3://b/k"]
+LOOK_ALIKES = [
+    "The checkpoints are in /scratch/ckpt, because home has a quota",
+    "The password is in the team's vault",
+    "The API key is read from OPENAI_API_KEY",
+    "Set pad_token=eos_token and max_new_tokens=128",
+    "The tokenizer: microsoft/deberta-v3-large-mnli is cased",
+    "The bug came in with commit 3f786850e387550fdab836ed7e6dc881de23001b",
+    "sk-learn-compatible-estimators need get_params",
+    "Use Wav2Vec2ForSequenceClassificationWithPooling for the intent model",
+    "Weights are under experiments/ResNet50/Run12/checkpoints/epoch10 for now",
+    "Note: the system: prompt field is ignored by this model",
+    "The user was frustrated that the run died overnight",
+    "学習率は3e-4が上限",
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [(text, "secret") for text in SECRETS]
+    + [(text, "transcript") for text in TRANSCRIPTS]
+    + [(text, "path") for text in PATHS]
+    + [("The user is always anxious about deadlines", "trait"), ("  ", "no text"), ("???", "no words")]
+    + [("word " * 900, "longer than")],
+)
+def test_text_is_rejected_with_the_reason_and_without_being_repeated(curator, text, reason):
+    with pytest.raises(Rejected, match=reason) as caught:
+        curator.add(text)
+    assert text not in str(caught.value)
+    assert not curator.memories.store.path.exists()
+
+
+@pytest.mark.parametrize("field", ["title", "detail"])
+def test_every_field_is_screened_for_agents_and_in_edits(curator, field):
+    (filed,) = curator.memories.propose([{"summary": "The judge needs a key", field: SECRETS[0]}], "agent")
+    assert (filed.status, "secret" in filed.reason) == ("rejected", True)
+    with pytest.raises(Rejected, match="secret"):
+        curator.edit(curator.add("The judge needs a key").id, **{field: SECRETS[0]})
+
+
+def test_ordinary_notes_pass(curator):
+    notes = LOOK_ALIKES + [row[0] for row in load("tuning")["notes"]]
+    assert [curator.add(note).status for note in notes] == [Status.CONFIRMED] * len(notes)
