@@ -26,6 +26,8 @@ from pulse_agent.project import Project
 if TYPE_CHECKING:
     from pulse_agent.config import Settings
 
+__all__ = ["Change", "Journal", "Recording", "Reversal"]
+
 _SWEEP_EVERY = 50
 
 

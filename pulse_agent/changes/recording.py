@@ -34,6 +34,7 @@ class Recording:
         self._command = command
         self._before = before
         self._folder = CommandFolder(store.commands / command.token)
+        self._in_background = False
         self.change: Change | None = None
 
     @classmethod
@@ -54,7 +55,10 @@ class Recording:
 
     def continues_as(self, pid: int) -> None:
         """Say that the command goes on in the background, as this process and its group."""
-        dataclasses.replace(self._command, pid=pid).save(self._store.background / f"{self._command.token}.json")
+        self._in_background = True
+        with contextlib.suppress(OSError):
+            file = self._store.background / f"{self._command.token}-{pid}.json"
+            dataclasses.replace(self._command, pid=pid).save(file)
 
     @contextlib.contextmanager
     def alive(self) -> Iterator[None]:
@@ -83,7 +87,12 @@ class Recording:
         kept = self._shelve(entries)
         refs = tuple(move._replace(repository=store.label(move.repository)) for move in moved_refs(self._before.refs))
         lost = [store.label(path) for path, old, new in entries if old and old.stamped and old.key not in kept]
-        limits = (*intent.irreversible, *comparison.limits, *([f"{listed(lost)} could not be kept"] if lost else []))
+        limits = (
+            *intent.irreversible,
+            *comparison.limits,
+            *([f"{listed(lost)} could not be kept"] if lost else []),
+            *(["whatever it went on to do in the background"] if self._in_background else []),
+        )
         if entries or refs or limits:
             unwatched = tuple(map(store.label, self._before.bulk)) if intent.runs_project_code else ()
             self.change = Change(
