@@ -3,9 +3,10 @@
 from pulse_agent.config.commands import CommandKeys
 from pulse_agent.config.memory import MemoryKeys
 from pulse_agent.config.models import ModelKeys
+from pulse_agent.config.signals import SignalKeys
 from pulse_agent.config.storage import StorageKeys
 from pulse_agent.config.watching import WatchingKeys
 
 
-class Settings(ModelKeys, CommandKeys, StorageKeys, WatchingKeys, MemoryKeys):
+class Settings(ModelKeys, CommandKeys, StorageKeys, WatchingKeys, MemoryKeys, SignalKeys):
     """The keys of pulse.json."""

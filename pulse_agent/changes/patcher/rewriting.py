@@ -61,7 +61,7 @@ def _restyled(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> lis
 
 
 def _kept(old: str, found: str, given: str, restyled: str, lost_indent: bool) -> str:
-    """A line on both sides of the edit is the file's own, but for its depth or its spacing if the edit changes those."""
+    """A line on both sides of the edit is the file's own, unless the edit changes its depth or its spacing."""
     if old == given:
         return found
     indent = indent_of(found if lost_indent and not indent_of(given) else restyled)
