@@ -1,0 +1,60 @@
+"""A whole curve in bounded memory: neighbouring buckets are merged whenever there are too many."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+LIMIT = 256
+
+
+@dataclass(slots=True)
+class Bucket:
+    """`min`, `mean` and `max` are of the finite values, of which there are `count`."""
+
+    step: float
+    last_step: float
+    min: float = math.inf
+    mean: float = 0.0
+    max: float = -math.inf
+    count: int = 0
+    non_finite: int = 0
+
+    def add(self, step: float, value: float) -> None:
+        self.last_step = step
+        if not math.isfinite(value):
+            self.non_finite += 1
+            return
+        self.count += 1
+        self.mean += value / self.count - self.mean / self.count
+        self.min = min(self.min, value)
+        self.max = max(self.max, value)
+
+
+def merge(buckets: list[Bucket]) -> Bucket:
+    count = sum(bucket.count for bucket in buckets)
+    low, high = min(bucket.min for bucket in buckets), max(bucket.max for bucket in buckets)
+    mean = sum(bucket.mean * (bucket.count / count) for bucket in buckets) if count else 0.0
+    non_finite = sum(bucket.non_finite for bucket in buckets)
+    return Bucket(buckets[0].step, buckets[-1].last_step, low, mean, high, count, non_finite)
+
+
+def thin(buckets: list[Bucket], limit: int) -> list[Bucket]:
+    """At most `limit` buckets that keep every extreme."""
+    group = math.ceil(len(buckets) / max(limit, 1)) or 1
+    return [merge(buckets[start : start + group]) for start in range(0, len(buckets), group)]
+
+
+@dataclass
+class Buckets:
+    items: list[Bucket] = field(default_factory=list)
+    width: int = 1
+    """Points in every bucket but the last."""
+
+    def add(self, step: float, value: float) -> None:
+        if not self.items or self.items[-1].count + self.items[-1].non_finite == self.width:
+            if len(self.items) == LIMIT:
+                self.items = thin(self.items, LIMIT // 2)
+                self.width *= 2
+            self.items.append(Bucket(step, step))
+        self.items[-1].add(step, value)

@@ -1,0 +1,1 @@
+"""The checks, one to a file. `catalogue` lists them."""

@@ -1,0 +1,64 @@
+"""What a check is. Checks keep no state: holding, clearing and firing again are the ledger's business."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+from pulse_agent.brain.evidence import Evidence, Vitals
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+    def reaches(self, other: Severity) -> bool:
+        return self.weight >= other.weight
+
+    @property
+    def weight(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one evaluation saw."""
+
+    severity: Severity
+    message: str
+    numbers: dict[str, float]
+    confidence: float
+    tentative: bool = False
+    """Healthy runs pass through this too, so it is raised only if the run ends this way."""
+
+
+class Check(ABC):
+    """A subclass's docstring says what it looks for, and is shown to users."""
+
+    id: ClassVar[str]
+    advice: ClassVar[str]
+    causes: ClassVar[tuple[str, ...]] = ()
+    """The mllint rules that would explain it, the likeliest first."""
+    holds_for: ClassVar[int] = 2
+    """Evaluations in a row before it is raised, and before it is cleared."""
+
+
+class SeriesCheck(Check):
+    roles: ClassVar[tuple[Role, ...]]
+    needs: ClassVar[int]
+    """Finite points."""
+
+    @abstractmethod
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None: ...
+
+
+class ProcessCheck(Check):
+    variable: ClassVar[str]
+
+    @abstractmethod
+    def examine(self, vitals: Vitals, evidence: Evidence) -> Observation | None: ...

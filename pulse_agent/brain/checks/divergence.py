@@ -1,0 +1,62 @@
+"""A loss that goes up and stays up."""
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence, has_lasted
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series
+from pulse_agent.brain.shape import Shape, quantile, split
+
+_EXPLODED = 50
+_EXPLODED_IN_A_CONTEST = 1e5
+
+
+class Divergence(SeriesCheck):
+    """The training loss has climbed well above where it began, or has lost most of its progress."""
+
+    id = "divergence"
+    advice = "Lower the learning rate, and check that gradients are cleared at every step and have the right sign."
+    causes = ("missing-zero-grad", "lr-extreme", "zero-grad-before-step", "loss-arguments-swapped", "uncalled-method")
+    roles = (Role.LOSS, Role.CONTEST)
+    needs = 3
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        shape = series.shape
+        start, level = shape.start, shape.level
+        best = min(shape.head[0], *shape.chunks)
+        if level <= best or (series.held_out and evidence.beside(series, Role.LOSS, held_out=False)):
+            return None
+        numbers = {"start": shape.head[0], "best": best, "now": level}
+        message = f"{series.name} has climbed from {best:.4g} to {level:.4g}"
+        scale = max(abs(shape.head[0]), min(shape.head[1:3]) / 10, 0 if series.saw_start else 0.1)
+        if series.role is Role.CONTEST or evidence.is_contest(series):
+            exploded = min(shape.tail) > _EXPLODED_IN_A_CONTEST * max(scale, 1)
+            return Observation(Severity.CRITICAL, message, numbers, 0.8) if exploded else None
+        if min(shape.recent[-3:]) > _EXPLODED * scale > 0 and shape.recent[-1] > max(shape.recent[-8:]) / 10:
+            # An early overshoot can be this large too, but it is on its way down within a few points.
+            early = len(shape.levels) < 12 and level < _EXPLODED**2 * scale
+            return Observation(Severity.CRITICAL, message, numbers, 0.95, tentative=early)
+        if (level > 0.05 or series.saw_start) and (_is_above_start(shape) or _has_relapsed(shape)):
+            severity = Severity.CRITICAL if level > 3 * abs(start) else Severity.WARNING
+            return Observation(severity, message, numbers, 0.8, tentative=not has_lasted(series))
+        return None
+
+
+def _is_above_start(shape: Shape) -> bool:
+    if len(shape.levels) < 4:
+        return False
+    first = shape.head[0]
+    if shape.rise > 0.2 * abs(first) and shape.level > first + 0.2 * abs(first):
+        return True
+    # After a blow-up the noise is as large as the rise, so compare ranks instead.
+    late = shape.levels[len(shape.levels) // 2 :]
+    return len(late) >= 4 and first > 0 and quantile(late, 0.25) > 2 * max(first, min(shape.head[1:3]) / 5) > 0.5
+
+
+def _has_relapsed(shape: Shape) -> bool:
+    if len(shape.chunks) < 3:
+        return False
+    best = min(shape.chunks[:-1])
+    calm = split(shape.levels, len(shape.chunks))[shape.chunks.index(best)]
+    clear_of_noise = quantile(shape.tail, 0.25) > max(calm) + 2 * (max(calm) - min(calm))
+    lost = shape.level - best
+    return clear_of_noise and shape.start > best and lost > 0.5 * (shape.start - best) and lost > abs(best)

@@ -1,0 +1,79 @@
+"""A loss that is the same number again and again."""
+
+from itertools import pairwise
+from statistics import median
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series, Source
+from pulse_agent.brain.shape import resolution
+
+_SURE = 30
+"""Repeats. Fewer can be an epoch's average that is printed at every step."""
+_STILL_READINGS = 5
+
+
+class Frozen(SeriesCheck):
+    """A loss is recomputed but comes out exactly the same, or the weights are never written to."""
+
+    id = "frozen"
+    advice = "Nothing is being updated: check `optimizer.step()`, the optimizer's parameters and `requires_grad`."
+    causes = (
+        "missing-step",
+        "update-discarded",
+        "missing-backward",
+        "zero-grad-before-step",
+        "optimizer-wrong-params",
+        "detached-loss",
+        "frozen-head",
+        "uncalled-method",
+        "softmax-single-unit",
+        "lr-extreme",
+        "recreated-in-loop",
+        "scaler-not-updated",
+    )
+    roles = (Role.LOSS,)
+    needs = 3
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        repeats = series.stretch.repeats
+        if repeats < 3 or series.non_finite_streak:
+            return _weights_never_change(series, evidence)
+        if not (_never_moved(series, evidence) or _stopped_dead(series)):
+            return None
+        return Observation(
+            Severity.WARNING,
+            f"{series.name} has been exactly {series.last:.6g} since {series.unit} {series.stretch.repeats_step:g}",
+            {"value": series.last, "repeats": repeats, "step": series.stretch.repeats_step},
+            confidence=0.9,
+            tentative=repeats < _SURE or series.held_out or series.last == 0 or evidence.is_warming_up(series),
+        )
+
+
+def _never_moved(series: Series, evidence: Evidence) -> bool:
+    if series.stretch.repeats < series.stretch.count or evidence.has_learned(series):
+        return False
+    # A small value may have converged before it was first seen.
+    return series.saw_start or abs(series.last) >= 0.2 or (series.last == 0 and series.source is not Source.PRINTED)
+
+
+def _stopped_dead(series: Series) -> bool:
+    """A converging loss slows down before it stops, and rounding hides its last moves."""
+    values, repeats = series.stretch.recent, series.stretch.repeats
+    moving = values[: len(values) - repeats + 1][-9:] if repeats < len(values) else []
+    if repeats < 8 or len(moving) < 6 or series.held_out or abs(series.last) < 0.01 * abs(series.shape.start):
+        return False
+    moves = [abs(after - before) for before, after in pairwise(moving)]
+    visible = max(10 * resolution(moving), 1e-4 * abs(series.last))
+    return median(moves) > visible and min(moves[:-1]) > 0 and max(moves[-2:]) > max(visible, 0.3 * median(moves))
+
+
+def _weights_never_change(series: Series, evidence: Evidence) -> Observation | None:
+    vitals = evidence.vitals.get(series.rank)
+    if vitals is None or vitals.weights_moved or vitals.weights_still_for < _STILL_READINGS or series.held_out:
+        return None
+    if evidence.has_learned(series):
+        return None
+    message = f"{series.name} is recomputed, but the optimizer's parameters have never been written to"
+    return Observation(Severity.WARNING, message, {"readings": vitals.weights_still_for}, 0.85, tentative=True)

@@ -1,0 +1,61 @@
+"""A loss that swings instead of falling."""
+
+import operator
+from collections.abc import Sequence
+from statistics import fmean
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence, has_lasted
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series
+from pulse_agent.brain.shape import quantile
+
+_WINDOW = 60
+
+
+class Oscillation(SeriesCheck):
+    """The training loss swings widely, in a rhythm or back up past its start, and makes no headway."""
+
+    id = "oscillation"
+    advice = "The steps overshoot: lower the learning rate or the momentum."
+    causes = ("lr-extreme", "missing-zero-grad")
+    roles = (Role.LOSS,)
+    needs = 12
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        shape = series.shape
+        values = shape.recent[-min(_WINDOW, max(12, len(shape.recent) * 2 // 3)) :]
+        low, high = quantile(values, 0.1), quantile(values, 0.9)
+        if series.held_out or high < 0.5 * shape.start or high - low < 0.25 * abs(high):
+            return None
+        half = len(values) // 2
+        if fmean(values[half:]) < 0.85 * fmean(values[:half]) or (high < 0.2 and not series.saw_start):
+            return None
+        # Batches in a fixed order have a rhythm too, so a run that has learned needs wide swings.
+        period = _period(values) if high > 2 * low or not evidence.has_learned(series) else None
+        if not (period or _overshoots(series, values)) or evidence.is_contest(series):
+            return None
+        return Observation(
+            Severity.WARNING,
+            f"{series.name} swings between {low:.4g} and {high:.4g} without improving",
+            {"low": low, "high": high} | ({"period": period} if period else {}),
+            confidence=0.8 if period else 0.65,
+            tentative=not has_lasted(series),
+        )
+
+
+def _period(values: Sequence[float]) -> int | None:
+    """Twice the lag at which the values mirror themselves. Noise has no such lag."""
+    mean = fmean(values)
+    centred = [value - mean for value in values]
+    power = fmean(value * value for value in centred)
+    for lag in range(1, len(values) // 6 + 1):
+        if fmean(map(operator.mul, centred, centred[lag:])) < -0.78 * power:
+            return 2 * lag
+    return None
+
+
+def _overshoots(series: Series, values: Sequence[float]) -> bool:
+    """Whether it is on average worse than the untrained model, which noisy batches alone do not make it."""
+    untrained = max(series.shape.head[:3])
+    return series.saw_start and quantile(values, 0.6) > 1.3 * untrained > 0 and min(values) < 0.5 * max(values)

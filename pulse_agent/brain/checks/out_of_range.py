@@ -1,0 +1,66 @@
+"""Values that their definition rules out."""
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence
+from pulse_agent.brain.roles import Role, words_of
+from pulse_agent.brain.series import Series, Source
+
+_NEVER_NEGATIVE = {"ce", "xent", "bce", "mse", "rmse", "mae", "ppl", "perplexity"}
+_ROUNDING = 1e-3
+
+
+class OutOfRange(SeriesCheck):
+    """An accuracy is above 100% or below 0, a loss that cannot be negative is, or a learning rate is negative."""
+
+    id = "out-of-range"
+    advice = "Check what the metric is divided by, the shapes that it compares, and what the loss expects as input."
+    causes = ("nll-without-log", "loss-arguments-swapped", "broadcast-loss", "loss-activation-mismatch", "lr-extreme")
+    roles = (Role.SCORE, Role.LOSS, Role.RATE)
+    needs = 1
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        value = series.stretch.recent[-1]
+        if series.role is Role.SCORE:
+            return _score(series, value, evidence)
+        if value < (0 if series.role is Role.RATE else -_ROUNDING) and _cannot_be_negative(series, evidence):
+            return _found(series, value, "but it cannot be negative", 0.9)
+        if series.role is Role.LOSS and _runs_away(series) and not evidence.is_contest(series):
+            return _found(series, value, "and is falling without bound", 0.6, tentative=True)
+        return None
+
+
+def _score(series: Series, value: float, evidence: Evidence) -> Observation | None:
+    if series.source is Source.POLLED and not evidence.script.known and float(value).is_integer():
+        return None  # A count of right answers, perhaps.
+    if not -_ROUNDING <= value <= 100 + _ROUNDING:
+        return _found(series, value, "which is neither a fraction nor a percentage", 0.95)
+    if value <= 1 + _ROUNDING or max(series.shape.levels) >= 9:
+        return None
+    # As a percentage it would be so poor that the loss could not be this low, nor its earlier values this high.
+    loss = evidence.training_level(series)
+    was_fraction = series.shape.head[0] <= 1 and max(series.shape.levels) < 2
+    if (loss is not None and loss < 2) or (loss is None and was_fraction):
+        return _found(series, value, "above the 1 that a fraction can reach", 0.75, tentative=True)
+    return None
+
+
+def _cannot_be_negative(series: Series, evidence: Evidence) -> bool:
+    words = set(words_of(series.name))
+    return not words & {"log", "log10", "neg", "change"} and (
+        series.role is Role.RATE
+        or bool(words & _NEVER_NEGATIVE)
+        or evidence.script.losses_are_positive
+        or evidence.script.has_diagnostic("nll-without-log")
+    )
+
+
+def _runs_away(series: Series) -> bool:
+    """A log-likelihood may be negative, but it levels off."""
+    if series.shape.level > -50 * max(abs(series.shape.head[0]), 1) or len(chunks := series.shape.chunks) < 3:
+        return False
+    return chunks[-1] - chunks[-2] < 0.8 * (chunks[1] - chunks[0])
+
+
+def _found(series: Series, value: float, why: str, confidence: float, tentative: bool = False) -> Observation:
+    message = f"{series.name} is {value:.4g}, {why}"
+    return Observation(Severity.WARNING, message, {"value": value}, confidence, tentative)

@@ -1,0 +1,60 @@
+"""Validation getting worse while training gets better."""
+
+from statistics import median
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence, as_fraction, has_lasted
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series
+from pulse_agent.brain.shape import quantile
+
+
+class Overfitting(SeriesCheck):
+    """A validation metric has moved well away from its best while the training loss has kept falling."""
+
+    id = "overfitting"
+    advice = "Stop earlier and keep the best checkpoint, or add data, augmentation or regularisation."
+    causes = ("train-test-preprocess-skew", "shuffle-misaligned", "missing-eval", "stuck-in-eval")
+    roles = (Role.LOSS, Role.SCORE)
+    needs = 5
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        if not series.held_out:
+            return None
+        sign = 1 if series.role is Role.LOSS else -1
+        shape = series.shape
+        smooth = shape.chunks if len(shape.levels) >= 24 else _running_medians(series)
+        best = min(smooth, key=lambda value: sign * value)
+        worse = sign * (quantile(shape.tail, 0.5 - sign * 0.25) - best)
+        if worse <= 2 * shape.noise:
+            return None
+        improving = [loss for loss in evidence.beside(series, Role.LOSS, held_out=False) if _still_falls(loss)]
+        if not improving or not _matters(series, best, worse, improving[0]):
+            return None
+        training = improving[0]
+        return Observation(
+            Severity.WARNING,
+            f"{series.name} has gone from {best:.4g} at its best to {shape.level:.4g}, "
+            f"while {training.name} fell to {training.shape.level:.4g}",
+            {"best": best, "now": shape.level, "training_loss": training.shape.level},
+            confidence=0.8,
+            tentative=not (has_lasted(series) or (len(shape.levels) >= 12 and worse > abs(best))),
+        )
+
+
+def _running_medians(series: Series) -> list[float]:
+    levels = series.shape.levels
+    return [median(levels[max(0, at - 1) : at + 2]) for at in range(len(levels) - 1)]
+
+
+def _still_falls(loss: Series) -> bool:
+    shape = loss.shape
+    return len(shape.levels) >= 4 and shape.level < 0.8 * shape.start and shape.thirds[1] < shape.thirds[0]
+
+
+def _matters(series: Series, best: float, worse: float, training: Series) -> bool:
+    """A converged validation loss creeps up as the model grows confident, by little beside where it began."""
+    if series.role is Role.SCORE:
+        return as_fraction(series, worse) > 0.08
+    scale = max(series.shape.start, min(training.shape.start, 10 * series.shape.start))
+    return worse > 0.2 * abs(best) and worse > 0.08 * scale

@@ -1,0 +1,103 @@
+"""A loss that does not come down."""
+
+import math
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence, as_fraction, has_lasted
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series, Source
+
+_TINY_RATE = 2e-6
+
+
+class Plateau(SeriesCheck):
+    """The training loss has never improved, or has stopped at the floor that a softmax before cross-entropy sets."""
+
+    id = "plateau"
+    advice = "Check that the optimizer steps this model's parameters, and that the learning rate is not tiny."
+    causes = (
+        "missing-step",
+        "update-discarded",
+        "missing-backward",
+        "zero-grad-before-step",
+        "optimizer-wrong-params",
+        "detached-loss",
+        "frozen-head",
+        "recreated-in-loop",
+        "lr-extreme",
+        "uncalled-method",
+        "softmax-single-unit",
+        "broadcast-loss",
+        "double-softmax",
+        "double-sigmoid",
+        "softmax-wrong-dim",
+        "missing-zero-grad",
+        "unregistered-modules",
+    )
+    roles = (Role.LOSS,)
+    needs = 4
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        if series.held_out or series.non_finite_streak:
+            return None
+        found = _at_softmax_floor(series, evidence) or _never_improved(series, evidence)
+        return None if found is None or evidence.is_contest(series) else found
+
+
+def _never_improved(series: Series, evidence: Evidence) -> Observation | None:
+    shape = series.shape
+    early, late = shape.thirds
+    # Too few or too noisy points cannot show that there was no progress.
+    allowed = 0.3 if len(shape.levels) >= 10 else 0.04
+    if abs(early - late) + 2 * shape.thirds_error >= allowed * abs(early) or evidence.has_learned(series):
+        return None
+    sure = _began_here(series, evidence)
+    if not sure and late < 0.2:
+        return None
+    return Observation(
+        Severity.WARNING if sure else Severity.INFO,
+        f"{series.name} has not improved: about {early:.4g} at first and {late:.4g} now"
+        + ("" if sure else " (unless it converged before it was first read)"),
+        {"start": early, "now": late, "points": series.stretch.count},
+        0.85 if sure else 0.4,
+        tentative=not has_lasted(series) or evidence.is_warming_up(series),
+    )
+
+
+def _began_here(series: Series, evidence: Evidence) -> bool:
+    """A run that converged before it was first seen is flat too. Is there a reason to think that this one did not?"""
+    level, vitals = series.shape.thirds[1], evidence.vitals.get(series.rank)
+    rates = [max(rate.shape.levels) for rate in evidence.beside(series, Role.RATE)]
+    return (
+        any(loss.saw_start for loss in evidence.beside(series, Role.LOSS, held_out=False))
+        or (series.source is not Source.POLLED and level >= 0.2)
+        or max(rates, default=1) < _TINY_RATE
+        or (vitals is not None and vitals.weights_still_for >= 3 and not vitals.weights_moved)
+        or evidence.classes_guessed_at(level, 0.03 * abs(level)) is not None
+    )
+
+
+def _at_softmax_floor(series: Series, evidence: Evidence) -> Observation | None:
+    """Probabilities used as logits differ by at most 1, so K classes cannot go below ln(1 + (K - 1) / e)."""
+    shape = series.shape
+    if not 0.31 < shape.level < 6 or not shape.fall:
+        return None
+    linted = evidence.script.has_diagnostic("double-softmax")
+    for classes in sorted({*evidence.script.classes, evidence.classes_guessed_at(shape.start, 0.1) or 10}):
+        chance, floor = math.log(classes), math.log(1 + (classes - 1) / math.e)
+        above = (shape.level - floor) / (chance - floor)
+        if min(shape.levels) < floor - 0.006 or shape.start > chance + 0.1:
+            continue
+        accurate = any(as_fraction(score, score.shape.level) > 0.9 for score in evidence.beside(series, Role.SCORE))
+        flat = abs(shape.chunks[-1] - shape.chunks[len(shape.chunks) * 2 // 3]) < 0.05 * (chance - floor)
+        unaided = 0.15 if accurate and classes > 3 else 0.06 if classes >= 5 else 0
+        if (linted and above < 0.6) or (flat and len(shape.chunks) >= 3 and above < unaided):
+            return Observation(
+                Severity.WARNING,
+                f"{series.name} is stuck at {shape.level:.3g}; with a softmax before cross-entropy, "
+                f"{classes} classes cannot go below {floor:.3g}",
+                {"now": shape.level, "softmax_floor": floor, "classes": classes},
+                0.95 if linted else 0.7,
+                tentative=not (has_lasted(series) or (linted and flat)),
+            )
+    return None

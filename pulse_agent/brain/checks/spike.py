@@ -1,0 +1,60 @@
+"""A sudden jump."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.evidence import Evidence
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.series import Series
+
+_BASELINE = 64
+_SMOOTH = 0.15
+"""Typical change of the logarithm from one point to the next."""
+
+
+class Spike(SeriesCheck):
+    """The training loss jumped far above anything that its noise explains."""
+
+    id = "spike"
+    advice = "Look at the batch at that step, and at the learning rate there. Clipping gradients limits the harm."
+    causes = ("lr-extreme", "clip-out-of-order", "clip-without-unscale", "unguarded-log")
+    roles = (Role.LOSS,)
+    needs = 6
+
+    def examine(self, series: Series, evidence: Evidence) -> Observation | None:
+        values, start = series.stretch.recent, series.shape.start
+        # Optimizers make a converged loss jump by orders of magnitude that are nothing beside where it began.
+        floor = max(0.3 * start, 0 if series.saw_start else 0.1)
+        first = max(5, len(values) - max(24, 3 * series.stride))
+        if series.held_out or max(values[first:]) <= floor:
+            return None
+        jumps = [at for at in range(first, len(values)) if values[at] > max(floor, 2.5 * min(values[at - 2 : at]))]
+        for at in sorted(jumps, key=lambda at: -values[at])[:6]:
+            before = values[max(0, at - _BASELINE) : at]
+            if _stands_out(before, values[at:], start) and not evidence.is_contest(series):
+                peak, usual = max(values[at : at + 4]), median(before[-5:])
+                message = f"{series.name} jumped from about {usual:.4g} to {peak:.4g}"
+                numbers = {"peak": peak, "usual": usual, "ratio": peak / usual}
+                return Observation(Severity.WARNING, message, numbers, 0.9 if peak > 2 * start else 0.7)
+        return None
+
+
+def _stands_out(before: Sequence[float], after: Sequence[float], start: float) -> bool:
+    usual, peak = median(before[-5:]), after[0]
+    if min(before) < 0 or usual <= 0:
+        return False
+    # Small batches give losses whose logarithms, not whose values, spread evenly.
+    logs = [math.log(max(value, usual * 1e-6)) for value in before[-24:]]
+    spread = median(abs(second - first) for first, second in pairwise(logs))
+    if spread > _SMOOTH and len(before) < 8:
+        return False
+    ceiling = max(before[-4:] if spread <= _SMOOTH else before[len(before) // 4 :])
+    if peak > 2 * start:
+        return peak > 3 * ceiling and math.log(peak / usual) > 5 * spread
+    # No higher than an untrained model: a new fold or a warm restart comes down slowly, a spike at once.
+    if min(after[1:5], default=peak) > 3 * usual:
+        return False
+    return peak > (6 if after[1] > peak / 3 else 12) * ceiling and math.log(peak / usual) > 7 * spread

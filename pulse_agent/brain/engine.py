@@ -1,0 +1,95 @@
+"""The brain's core: points in, findings out. It reads no clock, so the same points always give the same findings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pulse_agent.brain.checks.catalogue import PROCESS_CHECKS, SERIES_CHECKS
+from pulse_agent.brain.evidence import Evidence, Vitals
+from pulse_agent.brain.findings import Ledger
+from pulse_agent.brain.roles import Role, is_evaluation, meaning_of
+from pulse_agent.brain.series import Series, Source
+
+MOST_SERIES = 200
+MOST_UNKNOWN_SERIES = 60
+"""For each rank. A script can print new names for ever."""
+_WATCHED = frozenset(Role) - {Role.OTHER, Role.SETTING, Role.BEST, Role.COUNTER}
+_CHECKS_BY_ROLE = {role: [check for check in SERIES_CHECKS if role in check.roles] for role in Role}
+
+
+@dataclass
+class Engine:
+    evidence: Evidence = field(default_factory=Evidence)
+    ledger: Ledger = field(default_factory=Ledger)
+    revision: int = 0
+    """Goes up whenever a finding may have changed."""
+
+    def series(self, name: str, source: Source, rank: int = 0, scope: str = "", known_as: str = "") -> Series | None:
+        """The series of that name, begun if need be; None once there are too many. `known_as` is the bare name."""
+        key = (rank, source, name)
+        if (known := self.evidence.series.get(key)) is not None:
+            return known
+        meaning = meaning_of(known_as or name)
+        role = self._role(known_as or name, source, scope, meaning.role)
+        siblings = [other for other in self.evidence.series.values() if other.rank == rank]
+        unknown = sum(other.named_role not in _WATCHED for other in siblings)
+        if len(siblings) >= MOST_SERIES or (role not in _WATCHED and unknown >= MOST_UNKNOWN_SERIES):
+            return None
+        # JAX code calls a loss's value `loss_val`.
+        is_value = name == "loss_val" and not any(other.name == "loss_train" for other in siblings)
+        held_out = (meaning.held_out and not is_value) or is_evaluation(scope)
+        self.evidence.series[key] = Series(name, source, rank, role, held_out, meaning.may_be_sum, scope)
+        return self.evidence.series[key]
+
+    def _role(self, name: str, source: Source, scope: str, named: Role) -> Role:
+        if source is Source.MEASURED:
+            return Role.PACE if name.startswith("seconds_per_") else named
+        if source is not Source.POLLED:
+            return named
+        script = self.evidence.script
+        if named in (Role.LOSS, Role.SCORE) and (
+            script.is_sum(name, scope) if script.known else meaning_of(name).may_be_sum
+        ):
+            return Role.SUM
+        return Role.OTHER if named is Role.MEMORY else named
+
+    def vitals(self, rank: int) -> Vitals:
+        if rank not in self.evidence.vitals:
+            self.evidence.vitals[rank] = Vitals()
+        return self.evidence.vitals[rank]
+
+    def add(self, series: Series, step: float, value: float, time: float | None = None) -> None:
+        if series.add(step, value, time):
+            self._evaluate(series)
+
+    def begin_afresh(self, rank: int, source: Source) -> None:
+        """Training has begun again with a new model, so what came before is no baseline."""
+        for series in self.evidence.series.values():
+            if series.rank == rank and series.source is source:
+                series.begin_afresh()
+
+    def examine_process(self, rank: int) -> None:
+        for check in PROCESS_CHECKS:
+            seen = check.examine(self.vitals(rank), self.evidence)
+            self.revision += self.ledger.record(check, (check.variable, rank, ""), None, seen)
+
+    def conclude(self) -> None:
+        """No more points will come."""
+        for series in self.evidence.series.values():
+            self._evaluate(series, is_last=True)
+        self.ledger.conclude()
+        self.revision += 1
+
+    def _evaluate(self, series: Series, is_last: bool = False) -> None:
+        has_news = series.count > series.evaluated_count
+        series.evaluated_count, series.evaluated_time = series.count, series.time
+        role, subject = series.role, (series.name, series.rank, series.source.value)
+        # Every check that the name admits is told, so that it lets go of what turned out to be a running sum.
+        for check in _CHECKS_BY_ROLE[series.named_role]:
+            applies = role in check.roles and series.stretch.count >= check.needs
+            seen = check.examine(series, self.evidence) if applies else None
+            if is_last and not has_news:
+                # Without a new point this is no further evaluation, but other series may have had their say since.
+                self.ledger.reconsider(check, subject, seen)
+            else:
+                self.revision += self.ledger.record(check, subject, series.step, seen)

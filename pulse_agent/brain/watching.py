@@ -1,0 +1,53 @@
+"""Launching a command and watching it to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pulse_agent.brain.checks.base import Severity
+from pulse_agent.brain.report import Report
+from pulse_agent.brain.watcher import RunWatcher
+from pulse_agent.config import Settings
+from pulse_agent.events import Emit, Notice, ignore
+from pulse_agent.runs.capture import OnOutput
+from pulse_agent.runs.job import Job
+from pulse_agent.runs.launch import Options, launch
+from pulse_agent.runs.run import Run
+
+OnPoll = Callable[[RunWatcher, Job], object]
+
+
+def watch(
+    run: Run,
+    options: Options | None = None,
+    settings: Settings | None = None,
+    *,
+    emit: Emit = ignore,
+    stop_on: Severity | None = None,
+    on_output: OnOutput | None = None,
+    on_poll: OnPoll | None = None,
+) -> Report:
+    """Start `run`, emit its findings as they come, and return its last report.
+
+    `on_poll` is called about ten times a second, after that poll's events, and may stop the job.
+    """
+    with launch(run, options, on_output) as job:
+        watcher, stopping = RunWatcher(run, settings), False
+        for events in watcher.follow():
+            for event in events:
+                emit(event)
+            if events and not stopping and (reason := doom(watcher, stop_on)):
+                stopping = True
+                emit(Notice(f"stopping the run because of {reason}", warning=True))
+                job.stop(reason)
+            if on_poll:
+                on_poll(watcher, job)
+    return watcher.report()
+
+
+def doom(watcher: RunWatcher, stop_on: Severity | None) -> str | None:
+    """Why the run should be stopped now. One that has crashed is ending by itself, and its exit code should stand."""
+    if stop_on is None or watcher.ended:
+        return None
+    grave = (f for f in watcher.findings() if f.active and f.severity.reaches(stop_on) and f.check != "crash")
+    return next((f"[{finding.check}] in {finding.variable}" for finding in grave), None)

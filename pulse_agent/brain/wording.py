@@ -1,0 +1,46 @@
+"""Phrases that the terminal and the HTML report share."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from pulse_agent.brain.findings import Finding
+from pulse_agent.brain.report import Report
+from pulse_agent.brain.script import Cause
+
+
+def number(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def headline(finding: Finding) -> str:
+    ranks = f" (rank {', '.join(map(str, finding.ranks))})" if finding.ranks != (0,) else ""
+    remarks = ranks * (finding.check != "rank-mismatch") + f" (raised {finding.times} times)" * (finding.times > 1)
+    return f"{finding.severity} [{finding.check}] {finding.message}{remarks}{' (cleared)' * (not finding.active)}"
+
+
+def facts_of(report: Report) -> str:
+    """Such as `finished, 4.1 s, 1,200 steps (3% seen)`."""
+    share = report.share_seen
+    seen = "" if share is None else f" ({share:.0%} seen)" if share >= 0.01 else " (under 1% seen)"
+    lost = "unreadable lines" if report.status == "log" else "frames dropped"
+    facts = (
+        report.status + (f" with exit code {report.exit_code}" if report.exit_code else ""),
+        duration(report.seconds) if report.seconds else "",
+        f"{report.steps:,} steps{seen}" if report.steps else "",
+        f"{report.dropped:,} {lost}" if report.dropped else "",
+    )
+    return ", ".join(filter(None, facts))
+
+
+def place_of(cause: Cause) -> str:
+    path = Path(cause.path)
+    return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{cause.line}"

@@ -1,0 +1,56 @@
+"""`pulse watch`"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+import click
+
+from pulse_agent.brain.checks.base import Severity
+from pulse_agent.brain.watcher import RunWatcher, open_watcher
+from pulse_agent.brain.watching import doom
+from pulse_agent.cli.invocation import open_project, project_option
+from pulse_agent.cli.watch_options import fail_on_option, fails, mute_option, stop_on_option, with_mutes
+from pulse_agent.errors import BadInput
+from pulse_agent.ui.run_report import show_report
+from pulse_agent.ui.run_view import follow
+
+QUIET_AT_TERMINAL = 3600.0
+QUIET_IN_PIPE = 10.0
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option(
+    "--idle",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Take a log as finished once it has not changed for this long: an hour at a terminal, else 10 seconds.",
+)
+@fail_on_option
+@stop_on_option
+@mute_option
+@project_option
+def command(
+    run: str | None, idle: float | None, fail_on: Severity | None, stop_on: Severity | None, mute: Sequence[str]
+) -> None:
+    """Follow a run live: curves, findings and tensors. Leaving does not disturb it.
+
+    RUN is an id or a name, by default the newest; or a CSV, JSON Lines, TensorBoard or text log.
+    """
+    invocation = open_project()
+    idle = idle if idle is not None else QUIET_AT_TERMINAL if sys.stdout.isatty() else QUIET_IN_PIPE
+    watcher = open_watcher(invocation.project, with_mutes(invocation.settings, mute), run, idle)
+    if stop_on and not isinstance(watcher, RunWatcher):
+        raise BadInput(f"{run}: --stop-on cannot stop a run that is known only by its log.\nStart it with `pulse run`.")
+
+    def stop_if_doomed() -> None:
+        if isinstance(watcher, RunWatcher) and (reason := doom(watcher, stop_on)):
+            watcher.run.request_stop(reason)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        follow(watcher, stop_if_doomed)
+    show_report(report := watcher.report())
+    sys.exit(int(fails(report, fail_on)))

@@ -1,0 +1,107 @@
+"""A run's findings and curves as lines of text."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pulse_agent.brain.checks.base import Severity
+from pulse_agent.brain.findings import Finding
+from pulse_agent.brain.report import METRICS, Curve, Report
+from pulse_agent.brain.roles import Role
+from pulse_agent.brain.wording import facts_of, headline, number, place_of
+from pulse_agent.ui.plots import plot, sparkline
+from pulse_agent.ui.terminal import is_plain, say
+
+Line = tuple[str, dict[str, Any]]
+"""Text, not yet made inert, and its click style."""
+
+STYLES: dict[Severity, dict[str, Any]] = {
+    Severity.CRITICAL: {"fg": "red", "bold": True},
+    Severity.WARNING: {"fg": "yellow"},
+    Severity.INFO: {"fg": "cyan"},
+}
+DIM = {"dim": True}
+
+
+def finding_lines(finding: Finding, also: Sequence[str] = (), prefix: str = "") -> Iterator[Line]:
+    indent = " " * len(prefix) + "  "
+    yield prefix + headline(finding), STYLES[finding.severity] if finding.active else DIM
+    if also:
+        yield f"{indent}also in {', '.join(also[:6])}" + (f" and {len(also) - 6} more" * (len(also) > 6)), DIM
+    for cause in finding.causes:
+        yield f"{indent}{place_of(cause)}: [{cause.rule}] {cause.message}", {}
+        if cause.code:
+            yield f"{indent}    {cause.code}", DIM
+    if not finding.causes:
+        yield indent + finding.advice, DIM
+
+
+def findings_lines(findings: Sequence[Finding]) -> Iterator[Line]:
+    """One entry a check, since one fault shows in every variable that holds the loss."""
+    for check in dict.fromkeys(finding.check for finding in findings):
+        first, *others = sorted((f for f in findings if f.check == check), key=lambda f: not f.active)
+        yield from finding_lines(first, [other.variable for other in others])
+
+
+def curve_lines(curves: Sequence[Curve]) -> Iterator[Line]:
+    width = min(max((len(curve.name) for curve in curves), default=0), 28)
+    for curve in curves:
+        values = [math.nan if bucket.non_finite else bucket.mean for bucket in curve.buckets]
+        yield f"{curve.name:<{width}.{width}}  {sparkline(values):<24}  {number(values[0])} → {number(curve.last)}", {}
+
+
+def tensor_lines(report: Report, most: int) -> Iterator[Line]:
+    for tensor in report.tensors[:most]:
+        yield f"{tensor.name:<20.20}  {list(tensor.shape)!s:<22} {tensor.dtype:<9} {tensor.device}", DIM
+
+
+def main_plot(report: Report, width: int, height: int, color: bool) -> str:
+    """The fullest training loss and validation loss, together if their steps count the same thing."""
+    curves = report.main_curves([Role.LOSS]) or report.main_curves(METRICS)
+    if not curves:
+        return ""
+    partners = [curve for curve in curves if curve.held_out != curves[0].held_out and curve.unit == curves[0].unit]
+    points = {curve.name: curve.points for curve in (curves[0], *partners[:1])}
+    return plot(points, f"by {curves[0].unit}", width, height, color)
+
+
+def show_summary(report: Report) -> None:
+    """What follows the script's own output."""
+    say(err=True)
+    say(f"pulse: run {report.name or report.run} {facts_of(report)}", err=True, bold=True)
+    _say_all([*curve_lines(report.main_curves(METRICS)[:4]), *_conclusions(report)], err=True)
+
+
+def show_report(report: Report) -> None:
+    import click
+
+    say(f"{report.run}{f' ({report.name})' * bool(report.name)}: {facts_of(report)}", bold=True)
+    if report.command:
+        say(" ".join(report.command), **DIM)
+    say()
+    _say_all(list(_conclusions(report)))
+    if drawn := main_plot(report, min(shutil.get_terminal_size().columns, 100), 14, color=not is_plain()):
+        click.echo(f"\n{drawn}")
+    others = [curve for curve in report.main_curves([Role.OTHER]) if curve.count > 1]
+    for lines in (list(curve_lines([*report.main_curves(), *others[:8]])), list(tensor_lines(report, 10))):
+        if lines:
+            _say_all([("", {}), *lines])
+
+
+def _conclusions(report: Report) -> Iterator[Line]:
+    yield from findings_lines(report.findings)
+    if not report.findings:
+        yield "No findings." if report.status != "running" else "No findings so far.", {"fg": "green"}
+    if any(finding.causes for finding in report.findings) and report.diagnostics:
+        yield f"`pulse fix {place_of(report.diagnostics[0]).rpartition(':')[0]}` offers what repairs it can.", DIM
+    if report.muted:
+        yield f"Muted: {', '.join(report.muted)}.", DIM
+    yield from ((note, DIM) for note in report.notes)
+
+
+def _say_all(lines: Sequence[Line], err: bool = False) -> None:
+    for text, style in lines:
+        say(text, err=err, **style)

@@ -1,0 +1,68 @@
+"""`pulse watch`: a live view of a run, or plain lines where the terminal cannot draw."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+import click
+
+from pulse_agent.brain.report import METRICS, Report
+from pulse_agent.brain.watcher import Watcher
+from pulse_agent.brain.wording import facts_of, number
+from pulse_agent.ui.run_output import Announcer
+from pulse_agent.ui.run_report import DIM, Line, curve_lines, findings_lines, main_plot, tensor_lines
+from pulse_agent.ui.terminal import inert, is_plain, say
+
+REDRAW_SECONDS = 0.5
+STATUS_SECONDS = 10.0
+_PLOT_HEIGHTS = range(7, 19)
+
+
+def follow(watcher: Watcher, on_poll: Callable[[], object] = lambda: None) -> None:
+    """Until the run ends. Interrupting this leaves the run alone."""
+    (_in_lines if is_plain() else _on_screen)(watcher, on_poll)
+
+
+def screen(report: Report, width: int, height: int) -> str:
+    """One frame. When room is short, findings come first, then curves, tensors and the plot."""
+    title: Line = (f"{report.name or report.run}: {facts_of(report)}", {"bold": True})
+    findings = list(findings_lines(report.findings)) or [("No findings so far.", {"fg": "green"})]
+    sections = (findings[: height // 2], list(curve_lines(report.main_curves()[:7])), list(tensor_lines(report, 4)))
+    lines = [title, *(line for section in sections if section for line in (("", {}), *section))][: height - 1]
+    text = [click.style(inert(text), **style) for text, style in lines]
+    room = min(height - len(text) - 2, _PLOT_HEIGHTS[-1])
+    drawn = main_plot(report, width, room, color=True) if room in _PLOT_HEIGHTS else ""
+    hint = click.style("Ctrl-C stops watching; the run goes on.", dim=True)
+    return "\n".join([text[0], *(["", drawn] if drawn else []), *text[1:], hint])
+
+
+def _on_screen(watcher: Watcher, on_poll: Callable[[], object]) -> None:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    console, drawn_at = Console(), 0.0
+    with Live(console=console, screen=True, auto_refresh=False) as live:
+        for events in watcher.follow():
+            on_poll()
+            if events or time.monotonic() - drawn_at >= REDRAW_SECONDS:
+                frame = screen(watcher.report(), console.width, console.height)
+                live.update(Text.from_ansi(frame, no_wrap=True, overflow="ellipsis"), refresh=True)
+                drawn_at = time.monotonic()
+
+
+def _in_lines(watcher: Watcher, on_poll: Callable[[], object]) -> None:
+    announcer, said, said_at = Announcer(), "", -STATUS_SECONDS
+    for events in watcher.follow():
+        on_poll()
+        if watcher.ended:
+            return  # The report that follows has it all.
+        for text, _ in (line for event in events for line in announcer.lines(event)):
+            say(text)
+        if time.monotonic() - said_at >= STATUS_SECONDS:
+            report = watcher.report()
+            values = "  ".join(f"{curve.name} {number(curve.last)}" for curve in report.main_curves(METRICS)[:4])
+            if values and values != said:
+                say(f"{facts_of(report)}: {values}", **DIM)
+                said, said_at = values, time.monotonic()
