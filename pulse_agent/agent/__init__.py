@@ -1,0 +1,1 @@
+"""The agent: its turn loop, tools, prompts and saved conversations."""

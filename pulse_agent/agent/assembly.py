@@ -1,0 +1,27 @@
+"""Putting an agent together from settings. Tools and context that every agent gets are listed here."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pulse_agent.agent.agent import Agent
+from pulse_agent.events import Ask, Emit, nobody
+from pulse_agent.llm.budget import Budget
+from pulse_agent.llm.model import Model
+from pulse_agent.project import Project
+from pulse_agent.safety.gate import Gate
+from pulse_agent.safety.model_approver import choose_approver
+
+if TYPE_CHECKING:
+    from pulse_agent.config import Settings
+
+
+def open_agent(
+    project: Project, settings: Settings, emit: Emit, ask: Ask = nobody, budget: Budget | None = None
+) -> Agent:
+    """A fresh conversation with the configured model and approver. Raises `ModelUnavailable` if no model is set."""
+    project.require_narrow_root()
+    model = Model.from_settings(settings, emit)
+    budget = budget or Budget.from_settings(settings)
+    gate = Gate(project, settings, choose_approver(settings, budget, emit, ask), emit, ask)
+    return Agent(gate, model, budget)

@@ -1,0 +1,50 @@
+"""What the model is told besides the task: the system prompt, AGENTS.md, and the files that the user mentions."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+
+from pulse_agent.agent import prompts
+from pulse_agent.agent.clipping import head_and_tail
+from pulse_agent.agent.task import Task
+from pulse_agent.agent.tools.read import Read, ReadArguments
+from pulse_agent.changes.patcher import Document, read_content
+from pulse_agent.errors import BadInput, Refused
+from pulse_agent.events import Notice
+from pulse_agent.safety.risk.places import is_secret
+
+INSTRUCTIONS_FILE = "AGENTS.md"
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+?)(?=[.,;:!?)]*(?:\s|$)))')
+
+
+def system_prompt(task: Task, instructions: str) -> str:
+    """It holds nothing that changes from one step to the next, so that providers can cache it."""
+    core = prompts.render("system", root=task.project.root, platform=platform.system())
+    return "\n\n".join(filter(None, [core, instructions, _project_instructions(task)]))
+
+
+def mentioned_files(task: Task, prompt: str) -> list[str]:
+    """The content of each `@file` in the prompt. An @ before anything else, such as a decorator, is only text."""
+    attached = []
+    for name in dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(prompt)):
+        if os.path.isfile(task.project.root / name):
+            try:
+                content = head_and_tail(Read().run(ReadArguments(path=name), task), task.output_limit)
+                attached.append(f'<file path="{name}">\n{content}\n</file>')
+            except (BadInput, Refused) as error:
+                task.gate.emit(Notice(f"@{name} was not attached. {error}".partition("\n")[0], warning=True))
+    return attached
+
+
+def _project_instructions(task: Task) -> str:
+    path = task.project.resolve(INSTRUCTIONS_FILE)
+    try:
+        if not task.project.may_read(path) or is_secret(path):
+            raise BadInput(f"{INSTRUCTIONS_FILE}: a link to credentials, or to a file outside the project.")
+        text = Document.decode(read_content(path, INSTRUCTIONS_FILE) or b"", INSTRUCTIONS_FILE).text.strip()
+    except BadInput as error:
+        task.gate.emit(Notice(f"{error} Going on without it.", warning=True))
+        return ""
+    return text and f"# The project's {INSTRUCTIONS_FILE}\n\n{head_and_tail(text, task.output_limit)}"

@@ -1,0 +1,56 @@
+"""The files of a project that are worth searching or offering: not environments, caches or what git ignores."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from pulse_agent.changes.names import ENVIRONMENT_MARKERS
+from pulse_agent.changes.walk import is_passed_over
+from pulse_agent.project import Project
+
+_Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
+
+
+def project_files(project: Project, top: Path) -> Iterator[Path]:
+    """Shallow files first, so that a limit is spent on code before data. Links to folders are not followed."""
+    waiting: list[tuple[Path, _Ignores]] = [(top, ())]
+    for folder, inherited in waiting:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            continue
+        if folder != top and any(entry.name in ENVIRONMENT_MARKERS for entry in entries):
+            continue
+        ignores = inherited + _read_ignores(folder)
+        for entry in entries:
+            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
+            if _is_ignored(path, is_folder, ignores):
+                continue
+            if is_folder and not is_passed_over(entry.name):
+                waiting.append((path, ignores))
+            elif os.path.isfile(path) and (not entry.is_symlink() or project.may_read(path)):
+                yield path
+
+
+def _read_ignores(folder: Path) -> _Ignores:
+    path = folder / ".gitignore"
+    with contextlib.suppress(OSError, ValueError, re.error):
+        if path.is_file():
+            return ((folder, GitIgnoreSpec.from_lines(path.read_text("utf-8-sig", "replace").splitlines())),)
+    return ()
+
+
+def _is_ignored(path: Path, is_folder: bool, ignores: _Ignores) -> bool:
+    """The nearest ignore file that speaks of the path decides."""
+    for folder, spec in reversed(ignores):
+        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,55 @@
+"""The `shell` tool."""
+
+from __future__ import annotations
+
+import re
+
+from pydantic import Field
+
+from pulse_agent.agent.clipping import head_and_tail
+from pulse_agent.agent.events import OutputFragment
+from pulse_agent.agent.feedback import after_change, listed
+from pulse_agent.agent.task import Task
+from pulse_agent.agent.tools.tool import Arguments, Tool
+from pulse_agent.system.processes import Outcome
+
+_STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class ShellArguments(Arguments):
+    command: str = Field(min_length=1)
+    timeout: float | None = Field(default=None, gt=0, description="Seconds.")
+
+
+class Shell(Tool[ShellArguments]):
+    """Run a bash command in the project's root. Each call is a new shell. Long output keeps its start and its end."""
+
+    name = "shell"
+    arguments = ShellArguments
+
+    def run(self, arguments: ShellArguments, task: Task) -> str:
+        gate = task.gate
+        timeout = max(min(arguments.timeout or gate.settings.command_timeout, task.budget.seconds_left), 0.1)
+        outcome = gate.run(arguments.command, timeout, lambda text: gate.emit(OutputFragment(text)))
+        task.require(outcome.decision)
+        assert outcome.result is not None
+        lines = [describe_run(outcome.result, task.output_limit * 2 // 3)]
+        if outcome.put_back:
+            lines.append(f"Only a person may change {listed(outcome.put_back)}, so that was put back.")
+        if outcome.change and (paths := outcome.change.paths):
+            lines.append(f"Files changed: {listed([task.project.label(path) for path in paths])}")
+            lines += after_change(task, paths)
+        return "\n".join(lines)
+
+
+def describe_run(result: Outcome, limit: int) -> str:
+    """The exit code, the output as a terminal would have left it, and whatever was unusual."""
+    shown = (line.rstrip("\r").rpartition("\r")[2] for line in _STYLING.sub("", result.output).split("\n"))
+    lines = [
+        f"Timed out after {result.seconds:.0f} s." if result.timed_out else f"Exit code {result.exit_code}.",
+        head_and_tail("\n".join(shown).rstrip(), limit) or "(no output)",
+        result.blocked,
+        result.stragglers and f"{result.stragglers} process(es) that it left behind were ended.",
+        result.left_running and f"Still running as process {result.left_running[0]}; its output goes to {result.log}.",
+    ]
+    return "\n".join(str(line) for line in lines if line)

@@ -1,0 +1,98 @@
+"""The approver model, and the choice between it and the user."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from dataclasses import dataclass
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from pulse_agent.errors import ModelUnavailable
+from pulse_agent.events import Ask, Emit, Notice, ignore, nobody
+from pulse_agent.llm.budget import Budget
+from pulse_agent.llm.keys import redact
+from pulse_agent.llm.messages import estimate_tokens, system, user
+from pulse_agent.llm.model import Model
+from pulse_agent.safety.approval import Approver, Decision, HumanApprover, Request
+
+if TYPE_CHECKING:
+    from pulse_agent.config import Settings
+
+HUMAN = "human"
+UNCLEAR = "the approver gave no clear verdict"
+_LONGEST_REASON = 600
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_VERDICT = re.compile(
+    r"[\s*`#]*(?P<word>APPROVED?|(?i:DENY|DENIED))\b[\s*`:.,;!\u2013\u2014-]*(?P<reason>.*)", re.DOTALL
+)
+# An approval that is a question, has a condition, is only spoken about, or is taken back.
+_HEDGE = re.compile(r"\A(?:[?/|]|(?i:(?:only )?(?:if|unless|provided)|or|is not|would)\b)|\bDEN(?:Y|IED)\b")
+
+
+def choose_approver(settings: Settings, budget: Budget, emit: Emit = ignore, ask: Ask = nobody) -> Approver:
+    """The model that `approver` names, else the agent's; the user if it says "human" or no model is set."""
+    name = settings.approver or settings.model
+    if not name or name.lower() == HUMAN:
+        return HumanApprover(ask)
+    return ModelApprover(
+        Model(name, settings.approver_api_base or settings.api_base, settings, emit), budget, emit, ask
+    )
+
+
+@dataclass(frozen=True)
+class ModelApprover:
+    model: Model
+    budget: Budget
+    emit: Emit = ignore
+    ask: Ask = nobody
+
+    def decide(self, request: Request) -> Decision:
+        """Raises `BudgetSpent` if there is nothing left to pay for the question."""
+        prompt = resources.files(__package__).joinpath("approver_prompt.md").read_text(encoding="utf-8")
+        messages = [system(prompt), user(_present(request))]
+        # Some servers drop what does not fit, and the harm could be in the part that was dropped.
+        if estimate_tokens(messages) > self.model.context_tokens:
+            return self._ask_the_user(request, f"{self.model.name} cannot read something this long")
+        try:
+            reply = self.model.complete(messages, self.budget)
+        except ModelUnavailable as error:
+            return self._ask_the_user(request, str(error).partition("\n")[0].rstrip("."))
+        return read_verdict(reply.text, self.model.name)
+
+    def _ask_the_user(self, request: Request, problem: str) -> Decision:
+        self.emit(Notice(f"The approver is unavailable: {problem}.", warning=True))
+        decision = HumanApprover(self.ask).decide(request)
+        if decision.unanswered:
+            return Decision(False, f"the approver is unavailable ({problem}), and there is nobody to ask", decision.by)
+        return decision
+
+
+def read_verdict(reply: str, by: str) -> Decision:
+    """Only a reply that begins with a plain APPROVE approves."""
+    text = _THINKING.sub("", reply).strip()
+    found = _VERDICT.match(text)
+    approves = bool(found and found["word"].startswith("APPROVE"))
+    if not found or (approves and _HEDGE.search(found["reason"])):
+        return Decision(False, f"{UNCLEAR}: {_one_line(text)[:200]!r}", by)
+    return Decision(approves, _one_line(found["reason"])[:_LONGEST_REASON] or "no reason given", by)
+
+
+def _present(request: Request) -> str:
+    """The tags end in a random code, so that no text inside them can close one."""
+    code = secrets.token_hex(4)
+    flags = [reason.describe() for reason in request.reasons]
+    flags += [f"cannot be undone: {effect}" for effect in request.irreversible]
+    parts = {
+        "project": str(request.root),
+        "task": request.task or "(none was given)",
+        request.action: request.subject,
+        "diff": request.diff,
+        "flagged-because": "\n".join(flags),
+    }
+    shown = [f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in parts.items() if text]
+    return redact("\n\n".join([*shown, f"Do you allow this {request.action}? Give your verdict first."]))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

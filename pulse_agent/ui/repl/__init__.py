@@ -1,0 +1,1 @@
+"""The chat: reading lines, slash commands, and drawing what the agent does."""

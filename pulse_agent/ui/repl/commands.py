@@ -1,0 +1,114 @@
+"""The slash commands. The table serves dispatch, /help and completion."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pulse_agent.agent import compaction
+from pulse_agent.agent.conversation import Conversation
+from pulse_agent.errors import BadInput
+from pulse_agent.ui.repl import models
+from pulse_agent.ui.repl.session import Session
+from pulse_agent.ui.terminal import say
+
+Handler = Callable[[Session, list[str]], None]
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    summary: str
+    run: Handler
+    verbatim: bool = False
+    """The rest of the line is one word, as typed: prose has apostrophes that a shell would trip over."""
+
+
+def lazily(module: str, function: str) -> Handler:
+    """A handler in a module beside this one, which is too heavy to import before the first prompt."""
+    return lambda session, words: getattr(importlib.import_module(f"{__package__}.{module}"), function)(session, words)
+
+
+def as_pulse(name: str, *default: str) -> Handler:
+    """The same as `pulse NAME`, with its options."""
+    return lambda session, words: session.pulse(name, *(words or default))
+
+
+def _cost(session: Session, words: list[str]) -> None:
+    settings = session.settings
+    say(f"This chat: {session.budget.spent.describe()}.")
+    say(f"Each task may take {settings.max_turns} turns, ${settings.max_cost:g} and {settings.max_seconds:g} s.")
+
+
+def _compact(session: Session, words: list[str]) -> None:
+    done = compaction.compact(session.conversation, max(compaction.size(session.conversation) // 4, 500))
+    session.save()
+    say(done.describe() if done else "The conversation is too short to compact.")
+
+
+def _clear(session: Session, words: list[str]) -> None:
+    old, session.conversation = session.conversation, Conversation()
+    say("Started a new conversation." + (f" `pulse chat --resume {old.id}` returns to the last." if old.tasks else ""))
+
+
+def _help(session: Session, words: list[str]) -> None:
+    rows = [(f"/{name} {command.usage}", command.summary) for name, command in COMMANDS.items()]
+    for usage, summary in (*rows, *_OTHER_INPUT):
+        say(f"  {usage:<22}{summary}")
+
+
+def _exit(session: Session, words: list[str]) -> None:
+    session.finished = True
+
+
+COMMANDS = {
+    "undo": Command("[ID]", "Take back all that the last task changed, or one change", lazily("changes", "undo")),
+    "redo": Command("[ID]", "Bring back what was undone", lazily("changes", "redo")),
+    "history": Command("", "List the changes", as_pulse("history")),
+    "diff": Command("[ID]", "Show what the last task changed, or one change", lazily("changes", "diff")),
+    "lint": Command("[PATH...]", "Find training bugs", as_pulse("lint", ".")),
+    "fix": Command("[PATH...]", "Repair them", lazily("changes", "fix")),
+    "model": Command("[NAME [URL]]", "Show or change the model", models.model),
+    "approver": Command("[NAME]", 'Show or change who approves: a model, "human" or "default"', models.approver),
+    "key": Command("", "Type a provider's key, unseen", models.key),
+    "cost": Command("", "Show tokens, cost and budgets", _cost),
+    "compact": Command("", "Shorten the conversation", _compact),
+    "clear": Command("", "Start a new conversation", _clear),
+    "log": Command("", "Show what was approved and denied", as_pulse("log", "--limit", "20")),
+    "help": Command("", "Show this list", _help),
+    "exit": Command("", "Leave (or Ctrl-D)", _exit),
+}
+_ALIASES = {"quit": "exit", "?": "help"}
+_OTHER_INPUT = (
+    ("!COMMAND", "Run a command; the model sees its output"),
+    ("@FILE", "Attach a file to the message"),
+    ("Alt-Enter, or \\", "Start another line"),
+    ("Ctrl-C", "Stop the task and keep the conversation"),
+)
+
+
+def is_command(line: str) -> bool:
+    """A message may begin with a path, as in "/data/run3 is empty"."""
+    return line.startswith("/") and "/" not in line.split()[0][1:]
+
+
+def run_command(session: Session, line: str) -> None:
+    typed, *rest = line.split(maxsplit=1)
+    name = _ALIASES.get(typed[1:].lower(), typed[1:].lower())
+    if name not in COMMANDS:
+        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        raise BadInput(f"Unknown command {typed}. " + (f"Did you mean /{close[0]}?" if close else "/help lists them."))
+    command = COMMANDS[name]
+    command.run(session, rest if command.verbatim or not rest else _words(rest[0]))
+
+
+def _words(text: str) -> list[str]:
+    try:
+        words = shlex.split(text.replace("\\", "/") if os.name == "nt" else text)
+    except ValueError as error:
+        raise BadInput(f"{text}: {str(error).lower()}.") from error
+    return [word.removeprefix("@") for word in words]

@@ -1,0 +1,86 @@
+"""The moving part of the screen: a spinner, or the block of Markdown that is still being written."""
+
+from __future__ import annotations
+
+import re
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import Segment
+from rich.spinner import Spinner
+from rich.text import Text
+
+# rich drops HTML, and with it words such as <module> and <pad>.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+
+
+class LiveReply:
+    """Finished blocks are printed once and scroll away; only the last is redrawn, so a long reply never flickers."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        self._live: Live | None = None
+        self._spinner = Spinner("dots", style="cyan")
+        self._pending = ""
+
+    def wait(self, label: str) -> None:
+        self._spinner.update(text=Text(f"{label or 'Working'}  (Ctrl-C stops)"[: self._console.width - 4], "dim"))
+        self._start()
+
+    def add(self, text: str) -> None:
+        finished, self._pending = split_finished(self._pending + text)
+        self._start()
+        self._print(finished)
+
+    def stop(self) -> None:
+        pending, self._pending = self._pending, ""
+        if live := self._live:
+            self._live = None
+            live.stop()
+        self._print(pending)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self._pending.strip():
+            yield self._spinner
+            return
+        for line in console.render_lines(_markdown(self._pending), options, pad=False)[2 - console.height :]:
+            yield from (*line, Segment.line())
+
+    def _start(self) -> None:
+        if self._live is None:
+            self._live = Live(
+                self,
+                console=self._console,
+                transient=True,
+                refresh_per_second=12,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start(refresh=True)
+
+    def _print(self, text: str) -> None:
+        if text.strip():
+            self._console.print(_markdown(text), "")
+
+
+def split_finished(text: str) -> tuple[str, str]:
+    """The text up to the last block that starts at the margin after a blank line and outside a fence, and the rest."""
+    cut = position = 0
+    fence, after_blank = "", False
+    for line in text.splitlines(keepends=True):
+        if after_blank and not fence and not line[0].isspace():
+            cut = position
+        if marks := _FENCE.match(line):
+            fence = marks[1] if not fence else "" if marks[1].startswith(fence) else fence
+        after_blank = not line.strip()
+        position += len(line)
+    return text[:cut], text[cut:]
+
+
+def _markdown(text: str) -> Markdown:
+    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    markdown.parsed = _PARSER.parse(text)
+    return markdown

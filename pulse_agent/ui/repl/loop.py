@@ -1,0 +1,123 @@
+"""Reading lines and acting on each, until the user leaves."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Callable
+
+import click
+
+from pulse_agent.agent.clipping import one_line
+from pulse_agent.agent.events import Replied, Status
+from pulse_agent.errors import BadInput, ModelUnavailable, PulseError
+from pulse_agent.llm.budget import Usage
+from pulse_agent.llm.keys import redact
+from pulse_agent.ui.repl import commands, models
+from pulse_agent.ui.repl.display import Display, LiveDisplay
+from pulse_agent.ui.repl.session import Session
+from pulse_agent.ui.terminal import is_plain, say
+
+
+def choose_display() -> Display:
+    return Display() if is_plain() or is_plain(sys.stderr) else LiveDisplay()
+
+
+def chat(session: Session) -> int:
+    """The exit code: 0 at a terminal; in a pipe, that of the last task that did not succeed."""
+    attended, exit_code = sys.stdin.isatty(), 0
+    _greet(session)
+    read = _reader(session)
+    while not session.finished:
+        try:
+            line = read().strip()
+        except EOFError:
+            break
+        except KeyboardInterrupt:
+            if not attended:
+                raise
+            say("/exit or Ctrl-D leaves.", err=True, dim=True)
+            continue
+        status = _act(session, line) if line else Status.DONE
+        exit_code = status.exit_code or exit_code
+        if status is Status.INTERRUPTED and not attended:
+            break
+    if session.conversation.tasks:
+        say(f"To go on later: pulse chat --resume {session.conversation.id}", err=True, dim=True)
+    return 0 if attended else exit_code
+
+
+def _act(session: Session, line: str) -> Status:
+    """Nothing that one line does may end the chat."""
+    try:
+        try:
+            return _dispatch(session, line)
+        finally:
+            session.display.pause()
+    except BrokenPipeError:
+        raise
+    except (KeyboardInterrupt, click.Abort):
+        say("Interrupted.", err=True, fg="yellow")
+        return Status.INTERRUPTED
+    except (PulseError, OSError, click.ClickException) as error:
+        say(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True, fg="yellow")
+        return Status.UNAVAILABLE if isinstance(error, ModelUnavailable) else Status.DONE
+    except Exception as error:
+        if os.environ.get("PULSE_DEBUG"):
+            raise
+        say(f"Pulse hit a fault of its own ({error!r}). PULSE_DEBUG=1 shows the details.", err=True, fg="red")
+        return Status.FAILED
+
+
+def _dispatch(session: Session, line: str) -> Status:
+    has_key = redact(line, by_shape=True) != line
+    if models.is_key(line):
+        models.take_key(session, line)
+    elif has_key and line.startswith(("!", "/")) and not line.startswith("/key "):
+        raise BadInput("That line holds an API key, which would be saved with it. Paste the key on a line of its own.")
+    elif line.startswith("!"):
+        from pulse_agent.ui.repl.changes import shell
+
+        shell(session, line[1:].strip())
+    elif commands.is_command(line):
+        commands.run_command(session, line)
+    elif not session.settings.model:
+        raise ModelUnavailable(models.CHOICES)
+    else:
+        if has_key:
+            say("An API key was left out of that message.", err=True, fg="yellow")
+        return session.ask(line).status
+    return Status.DONE
+
+
+def _greet(session: Session) -> None:
+    say(f"Pulse in {session.project.root}. /help lists the commands.", err=True, bold=True)
+    models.find_model(session)
+    if tasks := session.conversation.tasks:
+        say(f"Resumed {session.conversation.id}. Last task: {one_line(tasks[-1], 200)}", err=True)
+        last = session.conversation.messages[-1:]
+        if last and last[0]["role"] == "assistant":
+            session.display.emit(Replied(last[0]["content"] or "", True, Usage()))
+
+
+def _reader(session: Session) -> Callable[[], str]:
+    if sys.stdin.isatty() and isinstance(session.display, LiveDisplay):
+        from pulse_agent.ui.repl.editor import Editor
+
+        return Editor(session).read
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
+    return _read_plainly
+
+
+def _read_plainly() -> str:
+    """A backslash at the end of a line joins it to the next."""
+    lines: list[str] = []
+    while not lines or lines[-1].endswith("\\"):
+        if sys.stdin.isatty():
+            click.echo("  " if lines else "> ", nl=False, err=True)
+        if not (line := sys.stdin.readline()) and not lines:
+            raise EOFError
+        lines.append(line.rstrip("\r\n"))
+    return "\n".join(line.removesuffix("\\") for line in lines)

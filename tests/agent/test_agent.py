@@ -1,0 +1,233 @@
+import json
+
+import pytest
+
+from pulse_agent.agent.conversation import Conversation
+from pulse_agent.agent.events import Compacted, Status, ToolReturned
+from pulse_agent.agent.tools import Arguments, Tool
+from pulse_agent.errors import PulseError
+from tests.support.model_server import Reply, call, failure
+
+REMOVE = call("shell", command="rm -rf results")
+
+
+@pytest.fixture
+def results(project):
+    (project.root / "results").mkdir()
+    (project.root / "results" / "best.txt").write_text("0.93")
+    return project.root / "results" / "best.txt"
+
+
+def test_a_task_runs_tools_until_a_reply_has_none_and_is_undone_as_one(agent, model_server, project):
+    (project.root / "a.py").write_text("lr = 10\n")
+    model_server.script(
+        call("edit", path="a.py", old="10", new="0.1"), call("shell", command="echo hi > out.txt"), "Lowered it."
+    )
+    working = agent()
+    result = working.run("lower the rate")
+    assert (result.status, result.text, result.turns) == (Status.DONE, "Lowered it.", 3)
+    assert (result.changed, result.usage.calls) == (("a.py", "out.txt"), 4)
+    assert model_server.requests[0].tools == ["read", "search", "list", "edit", "write", "shell", "lint"]
+    assert (project.root / "a.py").read_text() == "lr = 0.1\n"
+    working.gate.journal.undo(whole_group=True)
+    assert (project.root / "a.py").read_text() == "lr = 10\n"
+    assert not (project.root / "out.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("bad", "told"),
+    [
+        (call("teleport"), "unknown tool 'teleport'. The tools are read,"),
+        (call("read"), "path: Field required"),
+        (call("read", path=3), "path: Input should be a valid string"),
+        (call("edit", path="a", old="x", new="y", replace_all=True), "replace_all"),
+        (call("read", path="a\0"), "NUL"),
+        (call("read", path="x" * 5000), "Error"),
+        (call("shell", command="echo \ud800"), "Error"),
+        (Reply(calls=(("read", '{"path": '),)), "not valid JSON"),
+    ],
+)
+def test_a_bad_call_goes_back_as_an_error(agent, model_server, bad, told):
+    model_server.script(bad, "Sorry.")
+    assert agent().run("go").status is Status.DONE
+    assert told in model_server.requests[1].last
+
+
+def test_the_approver_sees_the_task_and_the_facts_but_nothing_of_the_agent(agent, model_server, project, results):
+    (project.root / "AGENTS.md").write_text("HOUSE RULE")
+    (project.root / "notes.txt").write_text("ATTACHED")
+    model_server.script(REMOVE.but(text="MY REASONING"), "Left it.")
+    model_server.verdicts("DENY Those results cannot be regenerated.")
+    working = agent()
+    working.context = [lambda prompt: "RECALLED"]
+    working.run("tidy up, see @notes.txt.")
+    (asked,) = model_server.approvals
+    assert all(part in asked.last for part in ("rm -rf results", "tidy up", str(project.root), "1 file, 4 bytes"))
+    for private in ("HOUSE RULE", "ATTACHED", "RECALLED", "MY REASONING"):
+        assert private in model_server.requests[1].text
+        assert private not in asked.text
+    assert "Those results cannot be regenerated." in model_server.requests[1].last
+    assert results.exists()
+
+
+def test_a_follow_up_is_judged_with_what_the_user_said_before(agent, model_server, results):
+    model_server.script("Shall I?", REMOVE, "Gone.")
+    working = agent()
+    working.run("delete the results folder")
+    working.run("yes")
+    assert "(earlier) delete the results folder\nyes" in model_server.approvals[0].last
+    assert not results.exists()
+
+
+def test_three_denials_in_a_row_end_the_turn_and_the_rest_is_not_run(agent, model_server, project, results):
+    last = Reply(calls=(*REMOVE.calls, ("shell", {"command": "touch later"})))
+    model_server.script(REMOVE, call("shell", command="ls"), REMOVE, last, "Next.")
+    model_server.verdicts(*["DENY no"] * 3)
+    working = agent()
+    assert working.run("tidy").status is Status.DENIED
+    assert not (project.root / "later").exists()
+    assert working.run("something else").status is Status.DONE
+    assert [message["role"] for message in model_server.requests[-1].messages[-3:]] == ["tool", "tool", "user"]
+
+
+def test_an_approval_starts_the_count_again(agent, model_server, results):
+    model_server.script(REMOVE, REMOVE, call("write", path="a.txt", content="a"), REMOVE, REMOVE, "Done.")
+    model_server.verdicts("DENY", "DENY", "APPROVE", "DENY", "DENY")
+    assert agent().run("tidy").status is Status.DONE
+
+
+@pytest.mark.parametrize("settings", [{"approver": "human"}, {}])
+def test_with_nobody_to_ask_an_action_is_declined_and_the_task_is_not_done(agent, model_server, results, settings):
+    model_server.script(REMOVE, "I could not.")
+    model_server.verdicts(failure(500))
+    result = agent(**settings).run("tidy")
+    assert (result.status.exit_code, result.text) == (4, "I could not.")
+    assert results.exists()
+
+
+def test_pulses_settings_are_never_put_to_a_model(agent, model_server, project):
+    model_server.script(call("write", path="pulse.json", content='{"sandbox": false}'), "No.")
+    assert agent().run("loosen it").status is Status.NEEDS_PERSON
+    assert not model_server.approvals
+    assert not (project.root / "pulse.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "requests"),
+    [
+        ({"max_turns": 3}, Status.OUT_OF_TURNS, 3),
+        ({"model": "openai/gpt-4o", "max_cost": 0.3}, Status.OUT_OF_BUDGET, 2),
+    ],
+)
+def test_a_budget_stops_an_endless_agent(agent, model_server, settings, status, requests):
+    model_server.otherwise = call("list").but(usage=(100_000, 0))
+    result = agent(**settings).run("go")
+    assert (result.status, result.status.exit_code, len(model_server.requests)) == (status, 4, requests)
+
+
+def test_a_command_cannot_outlast_the_time_budget(agent, model_server):
+    working = agent()
+
+    def sleep_late(request):
+        working.budget.max_seconds -= working.budget.seconds_left - 1.5
+        return call("shell", command="sleep 1000", timeout=1000)
+
+    model_server.script(sleep_late)
+    assert "time budget" in working.run("go").problem
+
+
+def test_edits_that_do_not_match_get_the_real_lines_a_bounded_number_of_times(agent, model_server, project):
+    (project.root / "a.py").write_text("for batch in loader:\n    loss = model(batch)\n")
+    model_server.otherwise = call("edit", path="a.py", old="for item in loader:\n    cost = net(item)", new="pass")
+    assert agent().run("go").status is Status.FAILED
+    assert "loss = model(batch)" in model_server.requests[1].last
+    assert len(model_server.requests) == 5
+
+
+def test_a_reply_cut_by_the_output_limit_is_not_success(agent, model_server):
+    model_server.script(Reply("The cause is", finish="length"))
+    assert agent().run("go").status is Status.FAILED
+
+
+def test_the_text_protocol_does_the_same_work(agent, model_server, project):
+    written = json.dumps({"name": "write", "arguments": {"path": "a.txt", "content": "hi"}})
+    model_server.script(f"<tool_call>{written}</tool_call>", "Done.")
+    assert agent(tool_calls="text").run("go").changed == ("a.txt",)
+    assert model_server.requests[1].last.startswith("<tool_result>\nCreated a.txt")
+    assert not model_server.requests[1].tools
+
+
+def test_each_step_is_saved_before_the_next(agent, model_server, project):
+    saved = []
+    model_server.script(call("list"), lambda request: saved.append(Conversation.load(project)) or "Done.")
+    agent().run("look")
+    assert [message["role"] for message in saved[0].messages] == ["user", "assistant", "tool"]
+
+
+def test_a_long_conversation_is_compacted_without_a_model_call_and_keeps_the_task(agent, model_server, project, events):
+    (project.root / "log.txt").write_text("step 1 loss 2.30\n" * 200)
+    model_server.script(*[call("read", path="log.txt")] * 10, "Done.")
+    assert agent(context_tokens=8000).run("THE TASK").status is Status.DONE
+    assert any(isinstance(event, Compacted) for event in events)
+    assert len(model_server.requests) == 11
+    assert all("THE TASK" in request.text and len(request.text) < 8000 * 3.2 for request in model_server.requests)
+
+
+def test_overflow_is_met_by_compacting_and_fails_only_when_nothing_is_left(agent, model_server, project):
+    (project.root / "log.txt").write_text("step 1 loss 2.30\n" * 900)
+    overflow = failure(400, "This model's maximum context length is 4096 tokens")
+    model_server.script(call("read", path="log.txt"), overflow, "Done.")
+    assert agent().run("go").status is Status.DONE
+    assert len(model_server.requests[2].text) < len(model_server.requests[1].text) * 0.6
+    model_server.otherwise = overflow
+    assert agent().run("go").status is Status.UNAVAILABLE
+
+
+def test_a_key_in_a_prompt_or_a_file_reaches_neither_the_model_nor_the_disk(agent, model_server, project, monkeypatch):
+    held, typed = "held-0123456789abcdef", "sk-ant-" + "a1" * 20
+    monkeypatch.setenv("MISTRAL_API_KEY", held)
+    (project.root / "run.sh").write_text(f"KEY={held}\n")
+    model_server.script(call("read", path="run.sh"), call("write", path="a.txt", content="a"), "Done.")
+    agent().run(f"why is {typed} refused?")
+    kept = "".join(path.read_text(errors="replace") for path in project.home.rglob("*.json*"))
+    sent = model_server.requests[-1].text + model_server.approvals[0].text
+    assert "why is [key hidden] refused" in kept
+    assert not any(key in text for key in (held, typed) for text in (kept, sent))
+
+
+def test_a_further_tool_is_offered_with_a_plain_schema_and_its_fault_is_survived(agent, model_server, events):
+    class Item(Arguments):
+        title: str
+
+    class NoteArguments(Arguments):
+        items: list[Item]
+        weight: int | None = None
+
+    class Note(Tool[NoteArguments]):
+        """Keep notes."""
+
+        name = "note"
+        arguments = NoteArguments
+
+        def run(self, arguments, task):
+            return arguments.items[0].title
+
+    def broken(prompt):
+        raise PulseError("the store is damaged")
+
+    model_server.script(call("note", items=[{"title": "kept"}], weight=None), call("note", items=[]), "Done.")
+    working = agent()
+    working.tools, working.context = [Note()], [broken]
+    assert working.run("go").status is Status.DONE
+    properties = model_server.requests[0].body["tools"][0]["function"]["parameters"]["properties"]
+    assert properties["weight"] == {"type": "integer"}
+    assert properties["items"]["items"]["properties"] == {"title": {"type": "string"}}
+    assert [event.outcome for event in events if isinstance(event, ToolReturned)] == ["ok", "error"]
+
+
+def test_agents_md_is_not_followed_out_of_the_project(agent, model_server, project, tmp_path):
+    (tmp_path / "private").write_text("PRIVATE")
+    (project.root / "AGENTS.md").symlink_to(tmp_path / "private")
+    model_server.script("Done.")
+    agent().run("go")
+    assert "PRIVATE" not in model_server.requests[0].text
