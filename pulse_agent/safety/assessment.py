@@ -59,7 +59,25 @@ class Assessment:
     """What undo cannot take back, such as a push or an install."""
     person_only: tuple[str, ...] = ()
     """Why this is never a model's to approve."""
+    also_changed: tuple[Path, ...] = ()
+    """Existing files that change without needing approval, as by an append. They are kept like a reason's targets."""
 
     @property
     def flagged(self) -> bool:
         return bool(self.reasons)
+
+    @property
+    def background(self) -> bool:
+        return any(reason.kind is Kind.BACKGROUND for reason in self.reasons)
+
+    @property
+    def targets(self) -> tuple[Path, ...]:
+        """All that has to be kept before the command runs."""
+        return tuple(dict.fromkeys([*(path for reason in self.reasons for path in reason.targets), *self.also_changed]))
+
+    @property
+    def only_removed(self) -> tuple[Path, ...]:
+        """The targets that are deleted or moved, if nothing in the command could write to them in place."""
+        if self.runs_project_code or self.also_changed or any(r.kind is not Kind.DELETE for r in self.reasons):
+            return ()
+        return self.targets

@@ -1,0 +1,235 @@
+"""Judging one access to one path: a look, a read, a write, a deletion."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk import unknowns
+from pulse_agent.safety.risk.findings import Findings
+from pulse_agent.safety.risk.places import Place, Places, is_machine_fact, is_secret, is_stream
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, UNSET, TooMany, is_known, known_folder
+
+LONGEST_TEXT = 1_000_000
+WIPES = "it can wipe the home folder or the system"
+CHANGES_PULSE = "it changes Pulse's own state or settings"
+_ADDRESS = re.compile(r"(?!file:|sqlite:|env:)[a-z][a-z0-9+]{1,12}://(?!(localhost|127\.0\.0\.1)\b)")
+_OUTSIDE = (Place.OUTSIDE, Place.PULSE_HOME)
+
+
+@dataclass
+class Disk:
+    """The file system as the command will have left it so far."""
+
+    places: Places
+    written: dict[Path, str] = field(default_factory=dict)
+    """What a file now holds, or ANY. A folder stands for everything in it."""
+    links: dict[Path, Path] = field(default_factory=dict)
+    folders: set[Path] = field(default_factory=set)
+    deleted_at_home: set[str] = field(default_factory=set)
+
+    def resolve(self, path: Path, *, follow: bool = True) -> Path:
+        if not follow and path.name not in ("", ".."):
+            return self.resolve(path.parent) / path.name
+        real = Path(os.path.realpath(path))
+        for link, target in reversed(self.links.items()):
+            if real.is_relative_to(link):
+                real = Path(os.path.realpath(target / real.relative_to(link)))
+        return real
+
+    def is_folder(self, real: Path) -> bool:
+        return os.path.isdir(real) or real in self.folders or real == self.places.scratch
+
+    def text(self, real: Path) -> str | None:
+        """What a file holds: ANY if that cannot be known, None if there is no such file."""
+        if real in self.written:
+            return self.written[real]
+        if any(folder in self.written for folder in real.parents):
+            return ANY
+        if not os.path.lexists(real):
+            return None
+        try:
+            if not real.is_file() or real.stat().st_size > LONGEST_TEXT:
+                return ANY
+            text = real.read_bytes().decode("utf-8-sig", "replace")
+        except OSError:
+            return ANY
+        return text if is_known(text) and "\0" not in text else ANY
+
+
+@dataclass(frozen=True)
+class Access:
+    """The file accesses of one program, in one folder."""
+
+    actor: str
+    cwd: Path | None
+    disk: Disk
+    findings: Findings
+
+    def locate(self, word: str) -> Path | None:
+        """The real path of a word that is wholly known."""
+        word = _stamped(word)
+        if not is_known(word) or not (self.cwd or os.path.isabs(word)):
+            return None
+        return self.disk.resolve((self.cwd or Path()) / word)
+
+    def text(self, word: str) -> str | None:
+        path = self.locate(word)
+        return self.disk.text(path) if path else ANY
+
+    def look(self, word: str) -> None:
+        """Names, sizes and dates only."""
+        self._inspect(word, "looks at", secrets=False)
+
+    def read(self, word: str) -> None:
+        self._inspect(word, "reads", secrets=True)
+
+    def mention(self, word: str) -> None:
+        """An argument of unknown meaning, which counts only if it looks like an address or a path that leads out."""
+        for value in re.split(r"[=,]", word.replace(UNSET, ""))[:50]:
+            if _ADDRESS.match(value):
+                self.findings.flag(Kind.OUTSIDE, f"{self.actor} is given the network address {{}}", value)
+                continue
+            value = os.path.expanduser(value) if value.startswith("~/") else value
+            if not value.startswith(ANY) and "\n" not in value:
+                # It may be where the program saves its output.
+                self.findings.leaves_sandbox |= self._inspect(value.partition(ANY)[0], "is given", secrets=True)
+
+    def create(self, word: str, verb: str = "creates") -> None:
+        """Making something that harms nothing that is there."""
+        self._changing(_stamped(word), verb)
+
+    def folder(self, word: str) -> None:
+        for path in self._changing(_stamped(word), "creates"):
+            self.disk.folders.update([path, *path.parents])
+
+    def append(self, word: str, content: str = ANY) -> None:
+        for path in self._changing(word, "appends to"):
+            self.findings.also_changed += [path] if os.path.isfile(path) else []
+            self.disk.written[path] = (self.disk.text(path) or "") + content
+
+    def write(self, word: str, content: str = ANY, verb: str = "overwrites") -> None:
+        for path in self._changing(_stamped(word), "writes"):
+            if os.path.lexists(path) and self._matters(path):
+                self._flag(Kind.OVERWRITE, f"{verb} {{}}", path, keep=True)
+            self.disk.written[path] = content
+
+    def unpack(self, folder: str, names: Sequence[str] | None) -> None:
+        """Many files arriving in a folder; `names` is None where they cannot be listed."""
+        self.create(folder, "adds files to")
+        real = self.locate(folder)
+        if names is None and (real is None or _visible(real)):
+            self.write(folder, verb="may overwrite files in")
+        elif real and not os.path.exists(real):
+            self.disk.written[real] = ANY
+        else:
+            for name in names or ():
+                self.write(f"{folder}/{name}")
+
+    def edit(self, word: str, verb: str = "rewrites") -> None:
+        """A change in place, to a file or to what a folder holds."""
+        for path in self._changing(word, verb):
+            if self._matters(path):
+                self._flag(Kind.OVERWRITE, f"{verb} {{}}", path, keep=True)
+            if os.path.isfile(path):
+                self.disk.written[path] = ANY
+
+    def delete(self, word: str, verb: str = "deletes") -> None:
+        paths = self._changing(word, verb, follow=word.endswith(("/", "/.")))
+        if not paths and word and not is_stream(word):
+            self.findings.flag(Kind.DELETE, f"{self.actor} {verb} {{}}", word if word != ANY else "files")
+        for path in paths:
+            if self._matters(path):
+                self._flag(Kind.DELETE, f"{verb} {{}}", path, keep=True)
+        home = self.disk.places.user_home
+        self.disk.deleted_at_home.update(path.name for path in paths if path.parent == home)
+        if self.disk.deleted_at_home and self.disk.deleted_at_home.issuperset(_visible(home) or [""]):
+            self.findings.person_only.append(WIPES)
+
+    def _matters(self, path: Path) -> bool:
+        return self.disk.places.of(path) is not Place.SCRATCH
+
+    def _inspect(self, word: str, verb: str, *, secrets: bool) -> bool:
+        """Flag what leads outside or to a credential, and say whether anything leads outside."""
+        if word == "-" or is_stream(word) or is_machine_fact(word):
+            return False
+        outside = False
+        for path in self._paths(word, deep=False):
+            if self.disk.places.of(path) in _OUTSIDE:
+                self._flag(Kind.OUTSIDE, f"{verb} {{}}, outside the project", path)
+                outside = True
+            elif secrets and is_secret(path) and (verb == "reads" or os.path.exists(path)):
+                self._flag(Kind.OUTSIDE, f"{verb} {{}}, which may hold credentials", path)
+        return outside
+
+    def _changing(self, word: str, verb: str, *, follow: bool = True) -> list[Path]:
+        """The paths that a change to `word` may reach, after flagging those that are not the command's to change."""
+        if is_stream(word):
+            return []
+        paths = self._paths(word, deep=True, follow=follow)
+        places = self.disk.places
+        for path in paths:
+            place = places.of(path)
+            if place in (*_OUTSIDE, Place.READ_ONLY):
+                where = "in a read-only root" if place is Place.READ_ONLY else "outside the project"
+                self._flag(Kind.OUTSIDE, f"{verb} {{}}, {where}", path)
+                self.findings.leaves_sandbox = True
+                self.findings.irreversible.append(f"what {self.actor} changes {where}")
+            elif place is Place.GIT:
+                self._flag(Kind.GIT, f"{verb} {{}}, which is git's own state", path, keep=True)
+            elif place is Place.SETTINGS:
+                self._flag(Kind.OVERWRITE, f"{verb} {{}}, which is Pulse's own", path, keep=True)
+            if place in (Place.SETTINGS, Place.PULSE_HOME) or (not follow and places.holds_pulse_state(path)):
+                self.findings.person_only.append(CHANGES_PULSE)
+            if place in _OUTSIDE and verb not in ("creates", "appends to", "adds files to") and places.is_vital(path):
+                self.findings.person_only.append(WIPES)
+        return paths
+
+    def _paths(self, word: str, *, deep: bool, follow: bool = True) -> list[Path]:
+        if word.startswith(UNSET):
+            self.findings.flag(Kind.OPAQUE, f"{self.actor} is given a path that starts with an unset variable")
+        word = word.replace(UNSET, "")
+        if not word:
+            return []
+        climbs = not is_known(word) and ".." in word[len(known_folder(word)) :].split("/")
+        if ANY in word or climbs or not (self.cwd or os.path.isabs(word)):
+            self.findings.flag(Kind.OPAQUE, f"{self.actor} is given a path that is known only when it runs: {{}}", word)
+            if word.startswith(ANY) or not self.cwd:
+                return []
+            word = word.replace(ANY, NAME)
+        cwd = self.cwd or Path()
+        if is_known(word):
+            return [self.disk.resolve(cwd / word, follow=follow)]
+        folder = self.disk.resolve(cwd / known_folder(word))
+        if self.disk.places.of(folder) in _OUTSIDE or (DEEP in word and not deep):
+            named = [folder / Path(word).name.replace(NAME, "*")] if not deep else []
+            return [folder, *filter(is_secret, named)]
+        try:
+            found = unknowns.matches(word, cwd)
+        except TooMany:
+            return [folder]
+        listed = [path for path in found if deep or os.path.islink(path) or is_secret(path)]
+        paths = [self.disk.resolve(path, follow=follow) for path in listed]
+        return paths or ([folder / "*"] if self.disk.places.of(folder) is not Place.PROJECT else [])
+
+    def _flag(self, kind: Kind, detail: str, path: Path, *, keep: bool = False) -> None:
+        places = self.disk.places
+        # Counting the files of a whole disk would tell nobody anything.
+        targets = [path] if keep and os.path.lexists(path) and not places.is_vital(path) else []
+        name = "the project's folder" if path == places.project.root else places.project.label(path)
+        self.findings.flag(kind, f"{self.actor} {detail}", name, targets)
+
+
+def _stamped(word: str) -> str:
+    return word.replace(STAMP, "<stamp>")
+
+
+def _visible(folder: Path) -> list[str]:
+    try:
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
+    except OSError:
+        return []

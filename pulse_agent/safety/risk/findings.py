@@ -1,0 +1,81 @@
+"""Collects what a command was found to do, and turns it into an assessment."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pulse_agent.safety.assessment import Assessment, Kind, Reason
+from pulse_agent.safety.risk.facts import Census
+from pulse_agent.safety.risk.unknowns import shown
+
+_NAMED = 4
+
+
+@dataclass
+class _Group:
+    names: dict[str, None] = field(default_factory=dict)
+    targets: dict[Path, None] = field(default_factory=dict)
+
+
+class Findings:
+    """Findings with the same wording are one reason, however many paths they concern."""
+
+    def __init__(self) -> None:
+        self.runs_project_code = False
+        self.leaves_sandbox = False
+        self.irreversible: list[str] = []
+        self.person_only: list[str] = []
+        self.also_changed: list[Path] = []
+        self.count = 0
+        self._groups: dict[tuple[Kind, str, str], _Group] = {}
+        self._origins: list[str] = []
+
+    def flag(self, kind: Kind, detail: str, name: str = "", targets: Iterable[Path] = ()) -> None:
+        """`name` is listed where `detail` has `{}`."""
+        origin = next((f", in {origin}" for origin in reversed(self._origins) if origin), "")
+        group = self._groups.setdefault((kind, detail, origin), _Group())
+        group.names[shown(name)] = None
+        group.targets.update(dict.fromkeys(targets))
+        self.count += 1
+
+    @contextlib.contextmanager
+    def within(self, origin: str) -> Iterator[None]:
+        """Say of what is flagged meanwhile that it stands in this script or make target."""
+        self._origins.append(shown(origin))
+        try:
+            yield
+        finally:
+            self._origins.pop()
+
+    @contextlib.contextmanager
+    def hidden_in(self, what: str) -> Iterator[None]:
+        """An approver may take `what` for plain text, so a risky command within it is pointed out."""
+        before = self.count
+        yield
+        if self.count > before:
+            self.flag(Kind.OPAQUE, f"something risky is tucked into {what}")
+
+    def assess(self, command: str, census: Census) -> Assessment:
+        reasons, lost = [], []
+        for (kind, detail, origin), group in self._groups.items():
+            targets = tuple(group.targets)
+            said = detail.replace("{}", _listed(list(group.names)))
+            facts = census.facts(targets) if targets else None
+            reasons.append(Reason(kind, said + origin, targets, facts))
+            if facts and not facts.recoverable:
+                lost.append(said)
+        return Assessment(
+            command,
+            tuple(reasons),
+            runs_project_code=self.runs_project_code,
+            leaves_sandbox=self.leaves_sandbox,
+            irreversible=tuple(dict.fromkeys([*self.irreversible, *lost])),
+            person_only=tuple(dict.fromkeys(self.person_only)),
+            also_changed=tuple(dict.fromkeys(self.also_changed)),
+        )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

@@ -1,0 +1,45 @@
+"""Code for the programs whose effects depend on more than a table can say. A table names one by its `handler` key."""
+
+from collections.abc import Callable
+
+from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.handlers import archives, copying, filters, git, make, python, scripts, searching, wrappers
+
+HANDLERS: dict[str, Callable[[Call, Arguments], None]] = {
+    "awk": filters.awk,
+    "chmod": copying.chmod,
+    "compress": archives.compress,
+    "converter": copying.converter,
+    "copy": copying.copy,
+    "dd": copying.dd,
+    "decompress": archives.decompress,
+    "download": copying.download,
+    "env": wrappers.env,
+    "fd": searching.fd,
+    "find": searching.find,
+    "git": git.settings,
+    "git-clean": git.clean,
+    "git-config": git.config,
+    "git-discard": git.discard,
+    "joined": wrappers.joined,
+    "launcher": python.launcher,
+    "link": copying.link,
+    "make": make.make,
+    "move": copying.move,
+    "notebook": python.notebook,
+    "patch": archives.patch,
+    "perl": filters.perl,
+    "printenv": wrappers.printenv,
+    "python": python.python,
+    "rsync": copying.rsync,
+    "runner": wrappers.runner,
+    "sed": filters.sed,
+    "shell": scripts.shell,
+    "sql": filters.sql,
+    "tar": archives.tar,
+    "tee": copying.tee,
+    "timeit": python.timeit,
+    "unzip": archives.unzip,
+    "xargs": searching.xargs,
+}

@@ -1,0 +1,77 @@
+"""The git commands whose risk depends on their settings, or whose targets only git can list."""
+
+import re
+from pathlib import Path
+
+from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.facts import ask_git
+from pulse_agent.safety.risk.unknowns import is_known
+
+_HARMLESS = re.compile(
+    r"(color|advice|user|log|status|grep|column|i18n|init|safe)\..*|core\.(quotepath|abbrev|autocrlf|filemode)"
+    r"|diff\.(renames|algorithm|context|noprefix|colormoved)|commit\.gpgsign",
+    re.IGNORECASE,
+)
+_MOST_TARGETS = 5000
+
+
+def settings(call: Call, given: Arguments) -> None:
+    """`git -c name=value`: many settings name a program for git to run."""
+    for name, _, value in (setting.partition("=") for setting in given.values("-c")):
+        if name.lower() in ("core.pager", "core.editor"):
+            call.run_shell(value)
+        elif not _HARMLESS.fullmatch(name):
+            call.flag(Kind.OPAQUE, "is given the setting {}, which may make it run something", name)
+    call.run(["git", *given.operands])
+
+
+def config(call: Call, given: Arguments) -> None:
+    words = given.operands
+    changes = given.has(
+        "--unset", "--unset-all", "--add", "--replace-all", "--remove-section", "--rename-section", "-e", "--edit"
+    )
+    asks = any(option.startswith("--get") for option, _ in given.options) or words[:1] in (["get"], ["list"])
+    if changes or (len(words) > 1 and not asks) or words == ["edit"]:
+        call.flag(Kind.GIT, "changes git's settings")
+        if given.has("--global", "--system"):
+            call.flag(Kind.OUTSIDE, "changes settings outside the project")
+            call.findings.leaves_sandbox = True
+        call.findings.irreversible.append("git config changes git's settings")
+
+
+def discard(call: Call, given: Arguments) -> None:
+    """Names the uncommitted work that a reset, checkout, restore or stash puts at stake."""
+    paths = [word for word in given.operands if (path := call.files.locate(word)) and path.exists()]
+    for word in given.operands:
+        call.files.mention(word)
+    changed = _listed(call, "diff", "-z", "--name-only", "--relative", "--no-ext-diff", "HEAD", "--", *paths)
+    if call.name.startswith("git stash") and given.has("-u", "--include-untracked", "-a", "--all"):
+        changed += _untracked(call, paths, ignored=given.has("-a", "--all"))
+    _flag(call, Kind.GIT, "may discard the uncommitted changes in {}", changed)
+
+
+def clean(call: Call, given: Arguments) -> None:
+    paths = [word for word in given.operands if is_known(word)]
+    _flag(call, Kind.DELETE, "may delete {}", _untracked(call, paths, ignored=given.has("-x", "-X")))
+
+
+def _untracked(call: Call, paths: list[str], *, ignored: bool) -> list[Path]:
+    listed = _listed(
+        call, "ls-files", "-z", "--others", "--directory", *["--exclude-standard"] * (not ignored), "--", *paths
+    )
+    return [path for path in listed if path.name != ".pulse"]
+
+
+def _listed(call: Call, *question: str) -> list[Path]:
+    cwd = call.state.cwd
+    if cwd is None or not call.shell.disk.places.project.may_write(cwd):
+        return []
+    found = [cwd / name for name in ask_git(cwd, *question)]
+    return found if len(found) <= _MOST_TARGETS else [cwd]
+
+
+def _flag(call: Call, kind: Kind, does: str, paths: list[Path]) -> None:
+    for path in paths:
+        call.findings.flag(kind, f"{call.name} {does}", call.shell.disk.places.project.label(path), [path])

@@ -1,0 +1,125 @@
+"""Finding the code that Python, a launcher or a notebook runner is about to run."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.handlers.scripts import script_text
+from pulse_agent.safety.risk.python.reader import Reader, find_module
+from pulse_agent.safety.risk.table import programs
+from pulse_agent.safety.risk.unknowns import ANY, is_known
+
+
+def python(call: Call, given: Arguments) -> None:
+    words = list(call.arguments)
+    while words and words[0].startswith("-") and words[0] != "-":
+        option = words.pop(0)
+        if found := re.fullmatch(r"-[A-Za-z]*?([cmWX])(.*)", option, re.DOTALL):
+            value = found[2] or (words.pop(0) if words else "")
+            if found[1] in "cm":
+                (_inline if found[1] == "c" else _module)(call, value, words)
+                return
+    if words and words[0] not in ("-", "/dev/stdin"):
+        _script(call, words[0], words[1:])
+    elif call.stdin:
+        _inline(replace(call, stdin=""), call.stdin, words[1:])
+
+
+def launcher(call: Call, given: Arguments) -> None:
+    """torchrun and its like have too many options to list, so the script is known by its name."""
+    words = call.arguments
+    for index, word in enumerate(words):
+        rest = words[index + 1 :]
+        if word.endswith(".py") and not word.startswith("-"):
+            _script(call, word, rest)
+        elif word in ("-m", "--module", "--no-python", "--no_python"):
+            target = [each for place, each in enumerate(rest) if not _is_option_or_value(rest, place)][:1]
+            after = rest[rest.index(target[0]) :] if target else (ANY,)
+            call.run([*(["python", "-m"] if "python" not in word else []), *after])
+        elif word in ("--hostfile", "--hosts", "-H"):
+            call.flag(Kind.OUTSIDE, "starts processes on other machines")
+            continue
+        else:
+            call.files.mention(word)
+            continue
+        return
+    call.flag(Kind.OPAQUE, "is given no script that Pulse can find")
+
+
+def timeit(call: Call, given: Arguments) -> None:
+    _inline(call, "\n".join([*given.values("-s", "--setup"), *given.operands]), ())
+
+
+def notebook(call: Call, given: Arguments) -> None:
+    """Runs the cells of the first operand, and saves to the second or in place."""
+    for word in given.operands[:1]:
+        text = script_text(call, word)
+        with call.findings.within(word):
+            Reader(call, (word,), inline=False).read(_cells(call, text or "{}"), call.files.locate(word))
+        if given.has("--inplace"):
+            call.files.edit(word)
+    for word in given.operands[1:2]:
+        call.files.write(word)
+
+
+def _cells(call: Call, text: str) -> str:
+    try:
+        cells = ["".join(cell["source"]) for cell in json.loads(text).get("cells", []) if cell["cell_type"] == "code"]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        call.flag(Kind.OPAQUE, "is given a notebook that cannot be read")
+        return ""
+    code = "\n".join(cells)
+    for escape in re.findall(r"(?m)^\s*(?:\w+ *= *)?(?:!(?!=)|%(?=pip|conda|rm|mv|cp))(.*)", code):
+        call.run_shell(escape)
+    if re.search(r"(?m)^\s*%(%(?!time|capture)|run|cd)", code):
+        call.flag(Kind.OPAQUE, "runs a notebook with magics that Pulse cannot follow")
+    return re.sub(r"(?m)^(\s*)(?:\w+ *= *)?(?:!(?!=)|%+(?=\w)).*", r"\1pass", code)
+
+
+def _is_option_or_value(words: Sequence[str], place: int) -> bool:
+    return words[place].startswith("-") or bool(re.fullmatch(r"[\d.:,]+|gpu|auto", words[place]))
+
+
+def _inline(call: Call, code: str, arguments: Sequence[str]) -> None:
+    _mention(call, arguments)
+    if ANY in code:
+        call.flag(Kind.OPAQUE, "runs code that is known only when it runs")
+    else:
+        Reader(call, ("-c", *arguments), inline=True).read(code, None)
+
+
+def _module(call: Call, name: str, arguments: Sequence[str]) -> None:
+    if paths := find_module(call, f"{name}.__main__", call.state.cwd) or find_module(call, name, call.state.cwd):
+        _script(call, os.path.relpath(paths[-1], call.state.cwd), arguments, module=name)
+    elif is_known(name) and "/" not in name:
+        known = [entry for entry in (f"python:{name}", name) if entry in programs()]
+        call.run([known[0] if known else f"python -m {name}", *arguments])
+    else:
+        call.flag(Kind.OPAQUE, "runs a module that is known only when it runs")
+
+
+def _script(call: Call, word: str, arguments: Sequence[str], module: str = "") -> None:
+    _mention(call, arguments)
+    path = call.files.locate(word)
+    if path and os.path.isdir(path):
+        word, path = f"{word}/__main__.py", path / "__main__.py"
+    if path and call.shell.disk.text(path) is None:
+        # Python will say so itself, and nothing runs.
+        call.files.read(word)
+    elif (text := script_text(call, word)) is not None:
+        with call.findings.within(word):
+            reader = Reader(call, (word, *arguments), inline=False)
+            reader.load(module.rpartition(".")[0], call.state.cwd)
+            reader.read(text, path)
+
+
+def _mention(call: Call, arguments: Sequence[str]) -> None:
+    call.findings.runs_project_code = True
+    call.shell.print(ANY)
+    for word in arguments:
+        call.files.mention(word)

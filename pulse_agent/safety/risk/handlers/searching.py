@@ -1,0 +1,98 @@
+"""Programs that run a command on what they find or are fed: find, fd and xargs."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
+
+from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, from_glob
+
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_MOST_ITEMS = 200
+
+
+def find(call: Call, given: Arguments) -> None:
+    words = list(call.arguments)
+    while words and re.fullmatch(r"-[HLPEsx]|-O\d|--", words[0]):
+        words.pop(0)
+    roots = list(takewhile(lambda word: not word.startswith("-") and word not in ("(", "!"), words))
+    expression = words[len(roots) :]
+    for root in roots or ["."]:
+        call.files.look(root)
+    if {"-L", "-follow"}.intersection(call.arguments):
+        for root in roots or ["."]:
+            call.files.look(f"{root}/{NAME}")
+    found = [each for root in roots or ["."] for each in _found(call, root, expression)]
+    rest = iter(expression)
+    for word in rest:
+        if word in _RUNS:
+            command = list(takewhile(lambda part: part not in (";", "+"), rest))
+            _run_on(call, command, found, elsewhere=word.endswith("dir"))
+        elif word in _WRITES:
+            call.files.write(next(rest, ""))
+        elif word == "-delete":
+            for each in found:
+                call.files.delete(each)
+        elif word == "-files0-from" or word.startswith(ANY):
+            call.flag(Kind.OPAQUE, "is given arguments that are known only when it runs")
+    call.shell.print(ANY if "-printf" in expression else "".join(f"{each}\n" for each in found))
+
+
+def fd(call: Call, given: Arguments) -> None:
+    own = list(takewhile(lambda word: word not in ("-x", "--exec", "-X", "--exec-batch"), call.arguments))
+    command = list(call.arguments[len(own) + 1 :])
+    roots = [word for word in given.operands[1:] if word in own] or ["."]
+    for root in roots:
+        call.files.look(root)
+    found = [f"{root}/{DEEP}/{NAME}" for root in roots]
+    if command:
+        command = [re.sub(r"\{[/.]+\}", "{}", word) for word in command]
+        _run_on(call, command if any("{}" in word for word in command) else [*command, "{}"], found, elsewhere=False)
+    call.shell.print("".join(f"{each}\n" for each in found))
+
+
+def xargs(call: Call, given: Arguments) -> None:
+    command = given.operands or ["echo"]
+    lists = given.values("-a", "--arg-file")
+    text = (call.files.text(lists[-1]) or "") if lists else call.stdin
+    marks = given.values("-I", "-J", "--replace") or ["{}"] * given.has("-i", "--replace")
+    whole_lines = marks or given.has("-0", "--null", "-d")
+    items = list(dict.fromkeys(text.splitlines() if whole_lines else re.sub(r"""['"\\]""", ANY, text).split()))
+    items = items if 0 < len(items) <= _MOST_ITEMS else [ANY]
+    quiet = replace(call, stdin="")
+    if marks:
+        for item in items:
+            quiet.run([word.replace(marks[-1], item) for word in command])
+        return
+    quiet.run([*command, *items])
+    if given.has("-n", "-L", "--max-args") and len(items) > 1:
+        for item in items:
+            quiet.run([*command, item])
+
+
+def _found(call: Call, root: str, expression: Sequence[str]) -> Iterator[str]:
+    """Patterns for all that find may list below `root`. Only a -name that every result must pass narrows them."""
+    tests = list(takewhile(lambda word: word not in (*_RUNS, "-delete", "-print", "-print0"), expression))
+    names = [tests[index + 1] for index, word in enumerate(tests[:-1]) if word == "-name"]
+    negated = any(word in ("!", "-not") and after in ("-name", "(") for word, after in pairwise(tests))
+    path = call.files.locate(root)
+    if path and os.path.isfile(path):
+        yield root
+    elif names and not negated and not {"-o", "-or", ","}.intersection(expression):
+        shallow = "-maxdepth 1" in " ".join(tests)
+        yield f"{root.rstrip('/')}/{'' if shallow else f'{DEEP}/'}{from_glob(names[0])}"
+    else:
+        yield f"{root.rstrip('/')}/{DEEP}/{NAME}"
+
+
+def _run_on(call: Call, command: list[str], found: list[str], *, elsewhere: bool) -> None:
+    if elsewhere and call.state.cwd:
+        found = [os.path.join(call.state.cwd, each) for each in found]
+        call = replace(call, state=replace(call.state, cwd=None))
+    for each in found:
+        call.run([word.replace("{}", each) for word in command])

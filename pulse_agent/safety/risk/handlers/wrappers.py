@@ -1,0 +1,42 @@
+"""Programs that run another in a changed setting."""
+
+import re
+from dataclasses import replace
+
+from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.builtins import assign
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.places import is_secret_variable
+from pulse_agent.safety.risk.unknowns import ANY
+
+
+def env(call: Call, given: Arguments) -> None:
+    words = [word for text in given.values("-S", "--split-string") for word in text.split()] + given.operands
+    while words and re.match(r"[^=/]+=|-$", words[0]):
+        name, _, value = words.pop(0).partition("=")
+        call = replace(call, state=assign(call, name, value, exported=True))
+    if words:
+        call.run(words)
+    else:
+        call.shell.print(ANY)
+
+
+def printenv(call: Call, given: Arguments) -> None:
+    for name in filter(is_secret_variable, given.operands):
+        call.flag(Kind.OUTSIDE, "prints the credential in {}", f"${name}")
+    call.shell.print(ANY)
+
+
+def joined(call: Call, given: Arguments) -> None:
+    """As `watch` does, joins its operands into a line for the shell."""
+    call.run_shell(" ".join(given.operands))
+
+
+def runner(call: Call, given: Arguments) -> None:
+    """As `uv run` does, takes either a command or a Python script."""
+    words = given.operands
+    if given.has("-m", "--module"):
+        call.run(["python", "-m", *words])
+    else:
+        call.run(["python", *words] if words and (words[0].endswith(".py") or words[0] == "-") else words)

@@ -1,0 +1,142 @@
+"""Working out the strings and paths in Python code, as far as they are constant."""
+
+import ast
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, from_glob
+
+_SAME = {"str", "sorted", "list", "reversed", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath"}
+_JOINS = {"os.path.join", "pathlib.Path", "pathlib.PosixPath", "pathlib.PurePath"}
+_LONGEST = 10_000
+
+
+class Values:
+    """The names of one module. All its scopes share them, and the assignment read last wins."""
+
+    def __init__(self, call: Call, file: Path | None, argv: Sequence[str]) -> None:
+        self.call = call
+        self.argv = argv
+        self.imports: dict[str, str] = {}
+        self.starred: list[str] = []
+        self.bound: dict[str, str] = {"__file__": str(file)} if file else {}
+        self.paths: set[str] = set()
+        self.lists: dict[str, list[str]] = {}
+
+    def bind(self, target: ast.expr, source: ast.expr | None) -> None:
+        if not isinstance(target, ast.Name | ast.Attribute):
+            for inner in ast.walk(target) if isinstance(target, ast.Tuple | ast.List) else ():
+                self.bound.update({inner.id: ANY} if isinstance(inner, ast.Name) else {})
+            return
+        name = ast.unparse(target)
+        words, value = self.words(source), self.text(source)
+        self.lists.pop(name, None)
+        self.lists.update({name: words} if words else {})
+        self.bound[name] = value if len(value) < _LONGEST else ANY
+        if source and self.is_path(source):
+            self.paths.add(name)
+        if source and (dotted := self.dotted(source)).partition(".")[0] in ("os", "shutil", "subprocess"):
+            self.imports[name] = dotted
+
+    def dotted(self, node: ast.expr) -> str:
+        """The full name of a function or module, whatever it was imported as."""
+        match node:
+            case ast.Name(name):
+                return self.imports.get(name, name).removeprefix("builtins.")
+            case ast.Attribute(owner, name) | ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), *_]):
+                return f"{self.dotted(owner)}.{name}".removeprefix("builtins.").replace("posix.", "os.")
+            case ast.Call(function, [ast.Constant(str(name)), *_]) if self.dotted(function).endswith(
+                ("__import__", "import_module")
+            ):
+                return name
+        return "?"
+
+    def is_path(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(function) if self.dotted(function).startswith("pathlib."):
+                return True
+            case ast.Name() | ast.Attribute() if ast.unparse(node) in self.paths:
+                return True
+            case ast.Call(ast.Attribute(inner, name)) | ast.Attribute(inner, name):
+                return name not in ("name", "stem", "suffix", "read_text", "read_bytes", "as_posix") and self.is_path(
+                    inner
+                )
+            case ast.BinOp(inner, ast.Div()) | ast.Call(ast.Name("sorted" | "list"), [inner]):
+                return self.is_path(inner)
+        return False
+
+    def words(self, node: ast.expr | None) -> list[str] | None:
+        """The items of a list."""
+        match node:
+            case ast.List(items) | ast.Tuple(items):
+                return [self.text(item) for item in items]
+            case ast.BinOp(left, ast.Add(), right) if first := self.words(left):
+                return [*first, *(self.words(right) or [ANY])][:1000]
+            case ast.Name(name):
+                return self.lists.get(name)
+            case ast.Call(ast.Attribute(ast.Constant(str(line)), "split"), []):
+                return line.split()
+        return None
+
+    def text(self, node: ast.expr | None) -> str:
+        """A string or a path; for a listing of files, a pattern that matches its items."""
+        match node:
+            case ast.Constant(str() | int() | float() as value):
+                return str(value).replace("\0", "")
+            case ast.JoinedStr(parts):
+                return "".join(map(self.text, parts))
+            case ast.FormattedValue(value, _, spec):
+                return NAME if spec else self.text(value)
+            case ast.BinOp(left, ast.Add(), right):
+                return self.text(left) + self.text(right)
+            case ast.BinOp(left, ast.Div(), right):
+                return os.path.join(self.text(left), self.text(right))
+            case ast.Subscript(owner, ast.Constant(key)):
+                return self._item(self.dotted(owner), key)
+            case ast.Attribute(owner, "parent"):
+                return os.path.dirname(self.text(owner)) or (ANY if ANY in self.text(owner) else ".")
+            case ast.Attribute(owner, "name") if STAMP in self.text(owner):
+                return self.text(owner)
+            case ast.Name() | ast.Attribute():
+                return "python" if self.dotted(node) == "sys.executable" else self.bound.get(ast.unparse(node), ANY)
+            case ast.Call():
+                return self._result(node)
+        return ANY
+
+    def _item(self, owner: str, key: object) -> str:
+        if owner == "sys.argv" and isinstance(key, int) and key < len(self.argv):
+            return self.argv[key]
+        return (self.call.variable(str(key)) or ANY) if owner == "os.environ" else ANY
+
+    def _result(self, node: ast.Call) -> str:
+        name = self.dotted(node.func)
+        given = [self.text(argument) for argument in node.args]
+        first = given[0] if given else "."
+        if name in _SAME or name in _JOINS:
+            return os.path.join(first, *given[1:])
+        if name.startswith("tempfile.") and not any(keyword.arg == "dir" for keyword in node.keywords):
+            return f"{self.call.shell.disk.places.scratch}/{STAMP}"
+        known = {
+            "pathlib.Path.home": self.call.variable("HOME"),
+            "pathlib.Path.cwd": ".",
+            "os.getcwd": ".",
+            "os.path.expanduser": os.path.expanduser(first),
+            "os.path.dirname": os.path.dirname(first) or (ANY if ANY in first else "."),
+            "os.listdir": NAME,
+            **dict.fromkeys(("glob.glob", "glob.iglob"), from_glob(first)),
+            **dict.fromkeys(("os.getenv", "os.environ.get"), self.call.variable(first) or "".join(given[1:2]) or ANY),
+        }
+        if name in known or not isinstance(node.func, ast.Attribute):
+            return known.get(name, ANY)
+        owner = self.text(node.func.value)
+        methods = {
+            **dict.fromkeys(("resolve", "absolute", "as_posix"), owner),
+            "expanduser": os.path.expanduser(owner),
+            "joinpath": os.path.join(owner, *given),
+            "iterdir": f"{owner}/{NAME}",
+            "glob": f"{owner}/{from_glob(first)}",
+            "rglob": f"{owner}/{DEEP}/{from_glob(first)}",
+        }
+        return methods.get(node.func.attr, ANY)
