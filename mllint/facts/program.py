@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from mllint.facts import settings, statements  # noqa: F401 - they register how nodes and library calls are read
+from mllint.facts import functional_calls, settings, statements  # noqa: F401 - they register how code is read
 from mllint.facts.calls import instantiate, run_function
 from mllint.facts.context import Loop, Root
 from mllint.facts.machine import Machine
@@ -48,7 +48,7 @@ def _callers_first(functions: list[Function], mentions: Counter[str]) -> list[Fu
         called = mentions[name] > 1 and name not in ("main", "train", "fit", "run")
         return name in ("forward", "__init__", "__call__"), called, bool(function.owner), name not in _FIRST_HOOKS
 
-    return sorted(reversed(functions), key=rank)
+    return sorted(functions[::-1], key=rank)
 
 
 def _run_alone(machine: Machine, function: Function, latest: dict[Class, Instance]) -> list[Root]:

@@ -1,0 +1,297 @@
+"""How an array or a data frame was made: the steps back to its source, through slices, frames and transformers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mllint.facts.constants import constant, is_none, number, text, truth
+from mllint.facts.context import exclusive
+from mllint.facts.index import Facts, derived
+from mllint.facts.values import Attr, Call, Choice, Const, Event, Item, Op, Ref, Seq, Store, Value
+
+# What a step does to the data. All but ROWS and SHUFFLE keep the same rows in the same order.
+SAME, COLUMNS, ROWS, SHUFFLE, ARITHMETIC, TRANSFORM = "same", "columns", "rows", "shuffle", "arithmetic", "transform"
+
+_METHODS = {
+    **dict.fromkeys(
+        ["astype", "reshape", "copy", "to_numpy", "as_matrix", "toarray", "todense", "tolist", "flatten", "ravel"], SAME
+    ),
+    **dict.fromkeys(
+        [
+            "squeeze",
+            "unsqueeze",
+            "view",
+            "numpy",
+            "long",
+            "type",
+            "clone",
+            "reset_index",
+            "rename",
+            "to_frame",
+            "transpose",
+        ],
+        SAME,
+    ),
+    **dict.fromkeys(("drop", "select_dtypes", "pop"), COLUMNS),
+    **dict.fromkeys(("dropna", "drop_duplicates", "head", "tail", "query", "sort_values"), ROWS),
+    **dict.fromkeys(("fillna", "replace", "clip", "round"), TRANSFORM),
+    "sample": SHUFFLE,
+}
+_FUNCTIONS = {
+    **dict.fromkeys(
+        ["array", "asarray", "ascontiguousarray", "reshape", "expand_dims", "squeeze", "ravel", "copy", "deepcopy"],
+        SAME,
+    ),
+    **dict.fromkeys(
+        ["DataFrame", "Series", "tensor", "as_tensor", "from_numpy", "Tensor", "FloatTensor", "LongTensor"], SAME
+    ),
+    **dict.fromkeys(
+        ["convert_to_tensor", "constant", "cast", "float32", "float64", "transpose", "pad", "csr_matrix"], SAME
+    ),
+    **dict.fromkeys(
+        ["to_categorical", "get_dummies", "one_hot", "pad_sequences", "nan_to_num", "log1p", "argmax"], TRANSFORM
+    ),
+    **dict.fromkeys(["scale", "minmax_scale", "maxabs_scale", "robust_scale", "normalize", "zscore"], TRANSFORM),
+    **dict.fromkeys(("permutation", "shuffle"), SHUFFLE),
+}
+_LIBRARIES = ("numpy.", "pandas.", "torch.", "tensorflow.", "keras.", "sklearn.", "scipy.", "copy.", "jax.")
+_JOINING = frozenset(
+    [
+        "concat",
+        "concatenate",
+        "hstack",
+        "vstack",
+        "column_stack",
+        "stack",
+        "cat",
+        "merge",
+        "join",
+        "assign",
+        "TensorDataset",
+    ]
+)
+_RESAMPLING = ("fit_resample", "fit_sample")
+_OPERATORS = frozenset({"Add", "Sub", "Mult", "Div"})
+_LONGEST = 200
+
+
+class Step(NamedTuple):
+    """`value` was made from `source` by a step of this `kind`."""
+
+    kind: str
+    value: Value
+    source: Value
+
+
+def step_back(value: Value) -> Step | None:
+    """The last step in making a value, if it is a known one with one source."""
+    if isinstance(value, Attr):
+        return Step(SAME, value, value.base) if value.name in ("values", "loc", "iloc") else None
+    if isinstance(value, Item):
+        return _selection(value)
+    if isinstance(value, Op) and value.op in _OPERATORS:
+        left, right = value.operands
+        return Step(ARITHMETIC, value, right if number(left) is not None else left)
+    if not isinstance(value, Call):
+        return None
+    first = value.argument(0, "X", "x", "data", "a", "y", "raw_documents")
+    if value.receiver and value.method in ("transform", "fit_transform"):
+        return Step(TRANSFORM, value, first) if first else None
+    if value.receiver and value.method in _METHODS:
+        drops_rows = value.method == "drop" and not _drops_columns(value)
+        return Step(ROWS if drops_rows else _METHODS[value.method], value, value.receiver)
+    if first and value.method in _FUNCTIONS and value.name.startswith(_LIBRARIES):
+        return Step(_FUNCTIONS[value.method], value, first)
+    return None
+
+
+def _drops_columns(drop: Call) -> bool:
+    return "columns" in drop.kwargs or constant(drop.argument(1, "axis")) in (1, "columns")
+
+
+def _selection(item: Item) -> Step | None:
+    base, position = item.base, constant(item.index)
+    if isinstance(base, Call) and isinstance(position, int):
+        if base.method == "train_test_split" and 0 <= position < 2 * len(base.args):
+            return Step(ROWS, item, base.args[position // 2])
+        is_shuffle = base.name == "sklearn.utils.shuffle"
+        if (is_shuffle or base.method in _RESAMPLING) and 0 <= position < len(base.args):
+            return Step(SHUFFLE if is_shuffle else ROWS, item, base.args[position])
+    if item.index is None or item.unpacked or isinstance(position, int):
+        return None
+    if isinstance(base, Call) and base.name in ("numpy.eye", "numpy.identity"):
+        return Step(TRANSFORM, item, item.index)
+    index = item.index
+    if _is_everything(index):
+        return Step(SAME, item, base)
+    if isinstance(index, Seq) and index.items and _is_everything(index.items[0]):
+        adds_an_axis = all(_is_everything(part) or _is_new_axis(part) for part in index.items)
+        return Step(SAME if adds_an_axis else COLUMNS, item, base)
+    return Step(COLUMNS if column_names(index) else ROWS, item, base)
+
+
+def _is_everything(index: Value) -> bool:
+    if isinstance(index, Op) and index.op == "Slice":
+        return all(map(is_none, index.operands))
+    return isinstance(index, Const) and index.value is Ellipsis
+
+
+def _is_new_axis(index: Value) -> bool:
+    return is_none(index) or (isinstance(index, Ref) and index.name.endswith(".newaxis"))
+
+
+def column_names(index: Value | str | None) -> frozenset[str]:
+    """The columns that an index names; empty if it does not plainly name any."""
+    if isinstance(index, str):
+        return frozenset({index})
+    names = [text(part) for part in (index.items if isinstance(index, Seq) else [index])]
+    return frozenset() if None in names else frozenset(name for name in names if name)
+
+
+def history(value: Value) -> list[Step]:
+    """The known steps that made a value, latest first."""
+    steps: list[Step] = []
+    while len(steps) < _LONGEST and (step := step_back(value)):
+        steps.append(step)
+        value = step.source
+    return steps
+
+
+def source_of(value: Value) -> Value:
+    steps = history(value)
+    return steps[-1].source if steps else value
+
+
+def rows_of(value: Value) -> Value:
+    """The earliest value with just the same rows. Two values hold the same samples if this is the same for both."""
+    steps = history(value)
+    return next((step.value for step in steps if step.kind == ROWS), steps[-1].source if steps else value)
+
+
+class Part(NamedTuple):
+    """One side of a split. `column` tells apart the arrays that were split together, such as inputs and labels."""
+
+    split: Call
+    held_out: bool
+    column: int
+
+
+def part_of(value: Value) -> Part | None:
+    """The side of the latest split that the value comes from."""
+    for current in (value, *(step.source for step in history(value))):
+        if not isinstance(current, Item):
+            continue
+        base, position = current.base, constant(current.index)
+        if isinstance(base, Call) and base.method == "train_test_split" and isinstance(position, int):
+            return Part(base, position % 2 == 1, position // 2)
+        if isinstance(base, Item) and is_bundled_dataset(base.base) and isinstance(position, int):
+            assert isinstance(base.base, Call)
+            return Part(base.base, constant(base.index) == 1, position)
+        if fold := _fold_of(current.index):
+            return fold
+    return None
+
+
+def is_bundled_dataset(value: Value) -> bool:
+    return isinstance(value, Call) and value.name.startswith("keras.datasets.") and value.method == "load_data"
+
+
+def _fold_of(index: Value | None) -> Part | None:
+    """`X[test]`, in `for train, test in folds.split(X)`."""
+    if isinstance(index, Seq) and index.items:
+        index = index.items[0]
+    if isinstance(index, Item) and isinstance(index.base, Item) and index.base.index is None:
+        split = index.base.base
+        if isinstance(split, Call) and is_fold_split(split):
+            return Part(split, constant(index.index) == 1, 0)
+    return None
+
+
+def is_fold_split(call: Call) -> bool:
+    splitter = call.receiver
+    return (
+        call.method == "split" and isinstance(splitter, Call) and splitter.name.startswith("sklearn.model_selection.")
+    )
+
+
+class Change(NamedTuple):
+    """A write into an array or a frame. `columns` is empty if they are not known."""
+
+    event: Event
+    value: Value
+    columns: frozenset[str]
+
+
+@derived
+def changes(facts: Facts) -> dict[Value, list[Change]]:
+    """The writes into each array or frame: `df[c] = ...`, `df.c = ...`, and calls with `inplace=True` or `out=`."""
+    found: dict[Value, list[Change]] = defaultdict(list)
+    for store in facts.of_kind(Store):
+        if store.base and not isinstance(store.base, Ref):
+            is_located = isinstance(store.base, Attr) and store.base.name in ("loc", "iloc", "at")
+            target = store.base.base if isinstance(store.base, Attr) and is_located else store.base
+            found[target].append(Change(store, store.value, frozenset() if is_located else column_names(store.key)))
+    for call in facts.calls:
+        if "out" in call.kwargs:
+            found[call.kwargs["out"]].append(Change(call, call, frozenset()))
+        elif call.receiver and (truth(call.kwargs.get("inplace")) or (call.discarded and call.method.endswith("_"))):
+            found[call.receiver].append(Change(call, call, frozenset()))
+            if isinstance(call.receiver, Item | Attr):
+                key = call.receiver.index if isinstance(call.receiver, Item) else call.receiver.name
+                found[call.receiver.base].append(Change(call, call, column_names(key)))
+        elif call.discarded and constant(call.kwargs.get("copy")) is False and call.args:
+            found[call.args[0]].append(Change(call, call, frozenset()))
+    return found
+
+
+def is_written_to(facts: Facts, value: Value) -> bool:
+    """Whether anything on the way to this value was changed in place, so that its history is not the whole story."""
+    written = changes(facts)
+    return value in written or any(step.source in written for step in history(value))
+
+
+class _Visit(NamedTuple):
+    value: Value
+    before: int
+    only: frozenset[str] = frozenset()
+    dropped: frozenset[str] = frozenset()
+
+
+def lineage(facts: Facts, value: Value, at: Event) -> Iterator[Value]:
+    """Every value whose data is in `value` when `at` happens: through joins, branches and writes into frames."""
+    pending, seen = [_Visit(value, at.order)], {value}
+    for visit in pending:
+        yield visit.value
+        for earlier in _earlier(facts, visit, at) if len(pending) < 2 * _LONGEST else ():
+            if earlier.value not in seen:
+                seen.add(earlier.value)
+                pending.append(earlier)
+
+
+def _earlier(facts: Facts, visit: _Visit, at: Event) -> Iterator[_Visit]:
+    value, before, only, dropped = visit
+    for event, written, columns in changes(facts).get(value, ()):
+        is_unused = columns and (columns <= dropped or (only and not columns & only))
+        if event.order < before and not is_unused and not exclusive(event, at):
+            yield _Visit(written, event.order)
+    before = min(before, value.order) if isinstance(value, Event) else before
+    if step := step_back(value):
+        if step.kind == COLUMNS and isinstance(value, Item):
+            only = column_names(value.index) or only
+        elif step.kind == COLUMNS and isinstance(value, Call) and value.method == "drop":
+            dropped |= column_names(value.argument(0, "columns", "labels"))
+        yield _Visit(step.source, before, only, dropped)
+    else:
+        yield from (_Visit(part, before, only, dropped) for part in _parts(value, at))
+
+
+def _parts(value: Value, at: Event) -> Sequence[Value]:
+    if isinstance(value, Choice):
+        return [option for option in value.options if not (isinstance(option, Event) and exclusive(option, at))]
+    if isinstance(value, Seq):
+        return value.items
+    if isinstance(value, Call) and value.method in _JOINING:
+        return [*([value.receiver] if value.receiver else []), *value.inputs]
+    return ()

@@ -1,0 +1,101 @@
+"""The shuffles that an array has been through, and whether two arrays have been through the same ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from mllint.facts.constants import UNKNOWN, constant, is_none, truth
+from mllint.facts.context import between, exclusive
+from mllint.facts.data_lineage import ROWS, SHUFFLE, Step, history
+from mllint.facts.index import Facts, derived
+from mllint.facts.values import Call, Event, Item, Op, Seq, Value
+
+_RESEEDING = ("seed", "set_state", "setstate", "manual_seed", "set_seed", "set_random_seed")
+_GENERATORS = ("default_rng", "RandomState", "Random")
+
+
+class Shuffle(NamedTuple):
+    """`call` drew a random order, which was given to `data`."""
+
+    call: Call
+    data: Value
+    in_place: bool = False
+
+
+@derived
+def _in_place(facts: Facts) -> dict[Value, list[Call]]:
+    found: dict[Value, list[Call]] = defaultdict(list)
+    for call in facts.named("shuffle"):
+        by_generator = isinstance(call.receiver, Call) and call.receiver.method in _GENERATORS
+        if call.args and (by_generator or call.name in ("numpy.random.shuffle", "random.shuffle")):
+            found[call.args[0]].append(call)
+    return found
+
+
+def shuffles_of(facts: Facts, value: Value, at: Event) -> list[Shuffle] | None:
+    """Latest first. None if the rows were also picked in some way that may undo or repeat a shuffle."""
+    found = []
+    before = at.order
+    for step in (*history(value), None):
+        calls = _in_place(facts).get(value, ())
+        found += [Shuffle(call, value, True) for call in calls if call.order < before and not exclusive(call, at)]
+        if step is None:
+            break
+        if drawn := _drawn(facts, step):
+            found.append(Shuffle(drawn, step.source))
+        elif step.kind == ROWS and not _keeps_order(step.value):
+            return None
+        before = min(before, step.value.order) if isinstance(step.value, Event) else before
+        value = step.source
+    return found
+
+
+def _row_index(item: Item) -> Value | None:
+    return item.index.items[0] if isinstance(item.index, Seq) and item.index.items else item.index
+
+
+def _keeps_order(selection: Value) -> bool:
+    if not isinstance(selection, Item):
+        return False
+    index = _row_index(selection)
+    return selection.unpacked or (isinstance(index, Op) and index.op == "Slice")
+
+
+def _drawn(facts: Facts, step: Step) -> Call | None:
+    """The call that decided the order of the rows in this step, if it was random."""
+    value = step.value
+    if step.kind == SHUFFLE:
+        call = value.base if isinstance(value, Item) else value
+        return call if isinstance(call, Call) else None
+    if step.kind != ROWS or not isinstance(value, Item):
+        return None
+    if isinstance(value.base, Call) and value.base.method == "train_test_split":
+        return None if truth(value.base.kwargs.get("shuffle")) is False else value.base
+    index = _row_index(value)
+    if isinstance(index, Call) and index.method in ("permutation", "randperm"):
+        return index
+    return next((call for call in reversed(_in_place(facts).get(index or value, ())) if call.order < value.order), None)
+
+
+def are_alike(facts: Facts, one: Call, other: Call) -> bool:
+    """Whether two shuffles may give the same order: they are one call, or share a seed."""
+    if one is other:
+        return True
+    seeds = _seed(one), _seed(other)
+    if seeds[0] and seeds[1]:
+        values = constant(seeds[0]), constant(seeds[1])
+        return UNKNOWN in values or values[0] == values[1]
+    first, last = sorted((one.order, other.order))
+    return one.spread or bool(between(facts.named(*_RESEEDING), first, last))
+
+
+def _seed(call: Call) -> Value | None:
+    seed = call.argument(None, "random_state", "seed", "generator", "key")
+    if call.name.startswith("jax."):
+        return call.argument(0)
+    generator = call.receiver
+    # A generator that is made for one shuffle gives the order of its seed; one that is used twice moves on.
+    if seed is None and isinstance(generator, Call) and generator.statement is call.statement:
+        seed = generator.argument(0, "seed") if generator.method in _GENERATORS else None
+    return None if is_none(seed) else seed

@@ -1,0 +1,129 @@
+"""JAX changes nothing in place: each random key and each new state has to be carried forward by hand."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mllint.facts.context import Invocation, Loop, frames, within
+from mllint.facts.index import Facts, derived
+from mllint.facts.values import Attr, Call, Const, Dict, Event, Item, Seq, Store, Unknown, Value
+
+_NOT_CONSUMING = frozenset({"PRNGKey", "key", "fold_in", "key_data", "wrap_key_data", "key_impl", "clone"})
+
+
+class Draw(NamedTuple):
+    """`call` uses up `key`."""
+
+    call: Call
+    key: Value
+
+
+class Update(NamedTuple):
+    """`call` computes `new`, which is meant to take the place of `old`. `new` is None if nothing ever picks it up."""
+
+    call: Call
+    what: str
+    old: Value
+    new: Value | None
+
+
+def uses_jax(facts: Facts) -> bool:
+    return not facts.libraries.isdisjoint(("jax", "optax", "flax"))
+
+
+def draws(facts: Facts) -> Iterator[Draw]:
+    for call in facts.calls if uses_jax(facts) else ():
+        key = None
+        if call.name.startswith("jax.random.") and call.method not in _NOT_CONSUMING:
+            key = call.argument(0, "key")
+        elif call.method == "apply" and isinstance(streams := call.kwargs.get("rngs"), Dict):
+            key = (streams.attrs or {}).get("dropout")
+        if key and not isinstance(key, Const):
+            yield Draw(call, key)
+
+
+def updates(facts: Facts) -> Iterator[Update]:
+    if not uses_jax(facts):
+        return
+    applied = facts.library_calls("optax.apply_updates")
+    for call in applied:
+        if old := call.argument(0, "params"):
+            yield Update(call, "parameters", old, call)
+    for call in facts.method_calls("apply_gradients"):
+        if call.receiver and "grads" in call.kwargs and "keras" not in facts.libraries:
+            yield Update(call, "train state", call.receiver, call)
+    steps = {getattr(call.argument(1, "updates"), "base", None) for call in applied}
+    for call in facts.method_calls("update"):
+        optimizer, old = call.receiver, call.argument(1, "state")
+        is_optax = isinstance(optimizer, Call) and optimizer.name.startswith("optax.")
+        if old and (is_optax or call in steps) and not _is_stateless(optimizer):
+            yield Update(call, "optimizer state", old, (call.reads or {}).get(("item", 1)) if call.reads else call)
+
+
+def _is_stateless(optimizer: Value | None) -> bool:
+    """Plain SGD at a fixed rate remembers nothing."""
+    if not isinstance(optimizer, Call) or optimizer.name != "optax.sgd":
+        return False
+    return len(optimizer.inputs) == 1 and not isinstance(optimizer.inputs[0], Call)
+
+
+@derived
+def _names(facts: Facts) -> dict[Value, set[str]]:
+    """The variables and attributes that have held each value."""
+    found: dict[Value, set[str]] = defaultdict(set)
+    for store in facts.of_kind(Store):
+        found[store.value].add(ast.unparse(store.node))
+    return found
+
+
+def stale_in(facts: Facts, value: Value, use: Call) -> Loop | None:
+    """The innermost loop around `use`, if it gets this very value in every round."""
+    loop = next(reversed(frames(use, Loop)), None)
+    if loop is None:
+        return None
+    holders = [value]
+    while isinstance(part := holders[-1], Attr) or (isinstance(part, Item) and isinstance(part.index, Const)):
+        holders.append(part.base)
+    whole = holders[-1]
+    if not isinstance(whole, Event | Unknown) or (isinstance(whole, Event) and whole in loop) or whole is loop.element:
+        return None
+    # A loop's body is read once, so a value from before it is fresh only if the loop assigns to what holds it.
+    names = {name for holder in holders for name in _names(facts).get(holder, ())}
+    callers = [frame.call for frame in frames(use, Invocation) if frame.call in loop]
+    holders += [given for call in callers for given in call.inputs if _contains(given, whole, 3)]
+    names |= {name for name, held in loop.scope.names.items() if held in holders}
+    names |= {name for call in (*callers, use) for name in _spellings(call, holders)}
+    for store in within(facts.of_kind(Store), loop):
+        outlives_round = store.base is not None or store.scope is loop.scope or bool(store.scope.outer)
+        if (
+            outlives_round
+            and store.value not in holders
+            and (ast.unparse(store.node) in names or store.base in holders)
+        ):
+            return None
+    return loop
+
+
+def _contains(container: Value, value: Value, depth: int) -> bool:
+    members = container.items if isinstance(container, Seq) else (container.attrs or {}).values()
+    return any(member is value or (depth > 1 and _contains(member, value, depth - 1)) for member in members)
+
+
+def _spellings(call: Call, holders: list[Value]) -> Iterator[str]:
+    """How a call writes those of its arguments that are among `holders`, and the variables inside them."""
+    for node in argument_nodes(call, holders):
+        yield from (ast.unparse(part) for part in ast.walk(node) if isinstance(part, ast.expr))
+
+
+def argument_nodes(call: Call, values: list[Value]) -> list[ast.expr]:
+    """Where a call is given one of `values`: as an argument, inside a dictionary, or as its receiver."""
+    given = [(value, call.argument_node(index)) for index, value in enumerate(call.args)]
+    given += [(value, call.argument_node(None, keyword)) for keyword, value in call.kwargs.items()]
+    given.append((call.receiver or call, getattr(getattr(call.node, "func", None), "value", None)))
+    for value, node in list(given):
+        if isinstance(value, Dict) and isinstance(node, ast.Dict) and len(value.attrs or {}) == len(node.values):
+            given += zip((value.attrs or {}).values(), node.values, strict=True)
+    return [node for value, node in given if node and value in values]

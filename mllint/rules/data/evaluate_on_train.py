@@ -1,0 +1,155 @@
+"""The data that is called validation or test data is the training data."""
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.facts import Facts
+from mllint.facts.constants import same
+from mllint.facts.context import exclusive
+from mllint.facts.data_lineage import is_written_to, part_of, rows_of
+from mllint.facts.data_uses import PREDICTING, Use, uses
+from mllint.facts.flow import users
+from mllint.facts.values import Call, Const, Event, Seq, Store, Value
+from mllint.rule import Rule
+
+_HELD_OUT = r"(?i)(?<![a-z])(test|testing|val|valid|validation|holdout)(?![a-z])"
+_TRAINERS = (("train_dataset", "eval_dataset"), ("train_dataloaders", "val_dataloaders"))
+
+
+class EvaluateOnTrain(Rule):
+    """A score on rows that the model was trained on measures memory. It hides overfitting, and early stopping or model
+    selection that relies on it picks the most overfitted model.
+    """
+
+    id = "evaluate-on-train"
+    severity = Severity.WARNING
+    advice = "Evaluate on rows that were put aside before training."
+    leaves_alone = "a score on the training data that is not called a test or validation score."
+
+    setup = """
+        from sklearn.metrics import accuracy_score
+        from sklearn.model_selection import train_test_split
+        from sklearn.svm import SVC
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
+        """
+    flagged = [
+        """
+      - model.fit(X_train, y_train, validation_data=(X_train, y_train))
+      + model.fit(X_train, y_train, validation_data=(X_test, y_test))
+        """,
+        """
+      - model = SVC().fit(X, y)
+      + model = SVC().fit(X_train, y_train)
+        print(model.score(X_test, y_test))
+        """,
+        """
+        model = SVC().fit(X_train, y_train)
+      - predicted = model.predict(X_train)
+      - print(f"Test accuracy: {accuracy_score(y_train, predicted):.2f}")
+      + predicted = model.predict(X_test)
+      + print(f"Test accuracy: {accuracy_score(y_test, predicted):.2f}")
+        """,
+        """
+        from torch.utils.data import DataLoader, random_split
+        train_set, val_set = random_split(dataset, [0.9, 0.1])
+        train_loader = DataLoader(train_set, shuffle=True)
+      - val_loader = DataLoader(train_set)
+      + val_loader = DataLoader(val_set)
+        """,
+        """
+        from transformers import Trainer
+      - trainer = Trainer(model, train_dataset=data["train"], eval_dataset=data["train"])
+      + trainer = Trainer(model, train_dataset=data["train"], eval_dataset=data["validation"])
+        """,
+    ]
+    accepted = [
+        """
+        model = SVC().fit(X_train, y_train)
+        print("train:", model.score(X_train, y_train), "test:", model.score(X_test, y_test))
+        fitted = model.score(X_train, y_train)
+        """,
+        "model.fit(X[:800], y[:800], validation_data=(X[800:], y[800:]))",
+        """
+        from torch.utils.data import DataLoader
+        train_loader = DataLoader(dataset, sampler=train_rows)
+        val_loader = DataLoader(dataset, sampler=val_rows)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for use in uses(facts):
+            if use.training and (message := _fault(facts, use, use.training)):
+                yield self.report(use.call, message, related={} if use.validates else {"the fit": use.training.call})
+        for call in facts.named("Trainer", "Seq2SeqTrainer", "SFTTrainer", "fit"):
+            for train, held_out in _TRAINERS:
+                if train in call.kwargs and call.kwargs[train] is call.kwargs.get(held_out) and _is_data(call, train):
+                    yield self.report(call, f"`{held_out}` is the same as `{train}`")
+        yield from self._loaders(facts)
+
+    def _loaders(self, facts: Facts) -> Iterator[Diagnostic]:
+        training: list[Call] = []
+        for loader in facts.library_calls("torch.utils.data.DataLoader"):
+            if loader.spread or loader.kwargs.keys() & {"sampler", "batch_sampler"} or len(loader.args) > 3:
+                continue
+            label = _label(loader)
+            if "train" in label.lower():
+                training.append(loader)
+            elif re.search(_HELD_OUT, label):
+                for other in training[-8:]:
+                    shared = other.argument(0, "dataset") is loader.argument(0, "dataset")
+                    if shared and not exclusive(other, loader):
+                        message = f"`{label}` loads the same data set as `{_label(other)}`"
+                        yield self.report(loader, message, related={"the training loader": other})
+
+
+def _is_data(call: Call, keyword: str) -> bool:
+    return not isinstance(call.kwargs[keyword], Const)
+
+
+def _fault(facts: Facts, use: Use, training: Use) -> str | None:
+    rows = rows_of(training.inputs)
+    if isinstance(rows, Const | Seq) or is_written_to(facts, use.inputs):
+        return None
+    scores = _scores(facts, use)
+    if rows_of(use.inputs) is rows:
+        if use.validates:
+            return "`validation_data` is the training data"
+        labels = " ".join(map(_label, (*scores, *_shown(facts, scores))))
+        if re.search(_HELD_OUT, labels) and "train" not in labels.lower():
+            return "This score is presented as a held-out one, but comes from the training data"
+        return None
+    part = part_of(use.inputs)
+    if part and part.held_out and scores and any(same(rows_of(whole), rows) for whole in part.split.args):
+        return "The model was fitted on all the rows, including the held-out ones that it is scored on here"
+    return None
+
+
+def _scores(facts: Facts, use: Use) -> list[Event]:
+    """The call itself if it gives a score, or else the metrics that are computed from its predictions."""
+    if use.call.method not in PREDICTING:
+        return [use.call]
+    consumers = users(facts).get(use.call, ())
+    return [user for user in consumers if isinstance(user, Call) and user.name.startswith("sklearn.metrics.")]
+
+
+def _shown(facts: Facts, scores: list[Event]) -> Iterator[Event]:
+    """The statements that print the scores, or a part of them."""
+    pending: list[Value] = list(scores)
+    for value in islice(pending, 40):
+        for user in users(facts).get(value, ()):
+            if isinstance(user, Call) and user.method in ("print", "info"):
+                yield user
+            elif not isinstance(user, Store | Seq):
+                pending.append(user)
+
+
+def _label(event: Event) -> str:
+    """What a statement calls its result: the variables that it assigns, or else the words that it prints."""
+    statement = event.statement
+    if isinstance(statement, ast.Assign):
+        return " ".join(map(ast.unparse, statement.targets))
+    parts = ast.walk(statement) if isinstance(statement, ast.Expr) else ()
+    return " ".join(node.value for node in parts if isinstance(node, ast.Constant) and isinstance(node.value, str))

@@ -1,0 +1,153 @@
+"""Features and labels are put in different orders."""
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, InsertBefore, Safety, SetArgument
+from mllint.facts import Facts
+from mllint.facts.constants import number
+from mllint.facts.data_lineage import history, source_of
+from mllint.facts.data_order import Shuffle, are_alike, shuffles_of
+from mllint.facts.data_uses import uses
+from mllint.facts.flow import ancestors
+from mllint.facts.values import Call, Event, Seq, Value
+from mllint.rule import Rule
+
+_STATE = {"numpy.random.shuffle": ("get_state", "set_state"), "random.shuffle": ("getstate", "setstate")}
+
+
+class ShuffleMisaligned(Rule):
+    """Each shuffle draws its own order, so every sample ends up with another sample's label. Training runs, and the
+    model can do no better than chance.
+    """
+
+    id = "shuffle-misaligned"
+    severity = Severity.ERROR
+    advice = "Draw one permutation and index both with it, or pass both to one call of `sklearn.utils.shuffle`."
+    fixes = Safety.REVIEW
+    leaves_alone = "a shared permutation, the same seed for both, and a table that is shuffled before it is divided."
+
+    setup = """
+        import numpy as np
+        from sklearn.model_selection import train_test_split
+        from sklearn.svm import SVC
+        from sklearn.utils import shuffle
+        X, y = np.load("x.npy"), np.load("y.npy")
+        """
+    flagged = [
+        """
+      + shuffle_state = np.random.get_state()
+        np.random.shuffle(X)
+      + np.random.set_state(shuffle_state)
+        np.random.shuffle(y)
+        SVC().fit(X, y)
+        """,
+        """
+      - X_train, X_test = train_test_split(X)
+      - y_train, y_test = train_test_split(y)
+      + X_train, X_test = train_test_split(X, random_state=0)
+      + y_train, y_test = train_test_split(y, random_state=0)
+        SVC().fit(X_train, y_train)
+        """,
+        """
+      - X = X[np.random.permutation(len(X))]
+      + order = np.random.permutation(len(X))
+      + X, y = X[order], y[order]
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
+        """,
+    ]
+    accepted = [
+        """
+        X, y = shuffle(X, y)
+        SVC().fit(X.sample(frac=1, random_state=3), shuffle(y, random_state=3))
+        """,
+        """
+        for array in (X, y):
+            np.random.seed(1)
+            np.random.shuffle(array)
+        SVC().fit(X, y)
+        """,
+        """
+        table = np.load("table.npy")
+        np.random.shuffle(table)
+        SVC().fit(table[:, :-1], labels_for(table))
+        """,
+        """
+        order = np.arange(len(X))
+        np.random.shuffle(order)
+        SVC().fit(X[order[:100]], y[order][:100])
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for at, inputs, labels in _pairs(facts):
+            ours, theirs = shuffles_of(facts, inputs, at), shuffles_of(facts, labels, at)
+            if ours is None or theirs is None:
+                continue
+            odd = [*_unmatched(facts, ours, theirs, labels)], [*_unmatched(facts, theirs, ours, inputs)]
+            if odd[0] and odd[1]:
+                first, second = sorted((odd[0][0], odd[1][0]), key=lambda shuffle: shuffle.call.order)
+                message = "Features and labels are shuffled separately, each into its own order"
+                related = {"the other shuffle": first.call, "where they are paired": at}
+                yield self.report(second.call, message, fix=_fix(first, second), related=related)
+            elif (lone := odd[0] or odd[1]) and _is_in_order(labels if odd[0] else inputs, lone[0]):
+                message = "The features are shuffled, but not their labels"
+                message = message if odd[0] else "The labels are shuffled, but not their features"
+                yield self.report(
+                    lone[0].call, message, severity=Severity.WARNING, related={"where they are paired": at}
+                )
+
+
+def _pairs(facts: Facts) -> Iterator[tuple[Call, Value, Value]]:
+    """The calls that match rows of one array with rows of another."""
+    yield from ((use.call, use.inputs, use.labels) for use in uses(facts) if use.trains and use.labels)
+    for call in facts.named("train_test_split", "TensorDataset", "from_tensor_slices"):
+        first = call.argument(0)
+        arrays = first.items if call.method == "from_tensor_slices" and isinstance(first, Seq) else call.args
+        if len(arrays) > 1 and call.name:
+            yield call, arrays[0], arrays[1]
+
+
+def _unmatched(facts: Facts, ours: list[Shuffle], theirs: list[Shuffle], other: Value) -> Iterator[Shuffle]:
+    for shuffle in ours:
+        if not any(are_alike(facts, shuffle.call, their.call) for their in theirs):
+            # What is computed from the shuffled rows, or picked by the same order, follows them.
+            source = source_of(other)
+            upstream = {*ancestors(other)}
+            follows = shuffle.data in upstream and isinstance(source, Event) and source.order > shuffle.call.order
+            if not follows and shuffle.call not in upstream and upstream.isdisjoint(_permuted(shuffle)):
+                yield shuffle
+
+
+def _permuted(shuffle: Shuffle) -> list[Value]:
+    """The array of row numbers, if that is what was shuffled."""
+    return shuffle.call.args[:1] if not shuffle.in_place and shuffle.call.discarded else []
+
+
+def _is_in_order(other: Value, shuffle: Shuffle) -> bool:
+    """Whether the other array was there before the shuffle, which moved every row, and is not one of its results."""
+    source = source_of(other)
+    is_older = not isinstance(source, Event) or source.order < shuffle.call.order
+    moves_all = shuffle.call.method != "sample" or number(shuffle.call.kwargs.get("frac")) == 1
+    is_view = shuffle.in_place and any(step.source is shuffle.data for step in history(other))
+    return is_older and moves_all and not is_view and shuffle.call.method != "train_test_split"
+
+
+def _fix(first: Shuffle, second: Shuffle) -> Fix | None:
+    one, other = first.call, second.call
+    title = "Give both the same order"
+    if one.name != other.name or one.node is other.node or one.scope is not other.scope:
+        return None
+    if one.name in _STATE and first.in_place and isinstance(one.node, ast.Call) and one.context == other.context:
+        module = one.source.segment(one.node.func).rpartition(".")[0]
+        save, restore = _STATE[one.name]
+        edits = (
+            InsertBefore(one, f"shuffle_state = {module}.{save}()"),
+            InsertBefore(other, f"{module}.{restore}(shuffle_state)"),
+        )
+        return Fix.review(title, *edits) if module else None
+    if one.name.startswith("sklearn.") or one.method == other.method == "sample":
+        seed = number(one.kwargs.get("random_state")) or 0
+        return Fix.review(title, *(SetArgument(call, "random_state", f"{seed:.0f}") for call in (one, other)))
+    return None

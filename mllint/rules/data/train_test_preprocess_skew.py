@@ -1,0 +1,165 @@
+"""Training and evaluation data are rescaled differently, or the labels are rescaled with them."""
+
+import ast
+from collections.abc import Iterator
+from math import isclose
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument, Unwrap
+from mllint.facts import Facts
+from mllint.facts.data_lineage import is_written_to, part_of
+from mllint.facts.data_uses import INPUT_KEYWORDS, Use, uses
+from mllint.facts.data_values import INTEGER, Scale, image_generator, labels_of, pixel_source, scale_of, unbatched
+from mllint.facts.values import Call, Op, Value
+from mllint.rule import Rule
+
+_READERS = ("read_csv", "read_parquet", "read_excel", "loadtxt", "genfromtxt")
+
+
+class TrainTestPreprocessSkew(Rule):
+    """A model only knows inputs on the scale that it was trained on, so on any other its score means little. Class
+    numbers that are divided along with the pixels all round down to class 0.
+    """
+
+    id = "train-test-preprocess-skew"
+    severity = Severity.ERROR
+    advice = "Put every split through the same rescaling, and leave the class labels as they are."
+    fixes = Safety.REVIEW
+    leaves_alone = "augmentation of the training data, and targets that are images."
+
+    setup = """
+        import keras
+        from keras.preprocessing.image import ImageDataGenerator
+        from sklearn.model_selection import train_test_split
+        from sklearn.preprocessing import StandardScaler
+        from sklearn.svm import SVC
+        (x_train, y_train), (x_test, y_test) = keras.datasets.mnist.load_data()
+        """
+    flagged = [
+        """
+        x_train = x_train / 255
+        model.fit(x_train, y_train)
+      - model.evaluate(x_test, y_test)
+      + model.evaluate(x_test / 255, y_test)
+        """,
+        """
+        x_train = x_train / 255
+      - y_train = y_train / 255
+        model.compile("adam", "sparse_categorical_crossentropy")
+        model.fit(x_train, y_train)
+        """,
+        """
+        train, test, y_train, y_test = train_test_split(X, y)
+        scaler = StandardScaler()
+        model = SVC().fit(scaler.fit_transform(train), y_train)
+      - print(model.score(test, y_test))
+      + print(model.score(scaler.transform(test), y_test))
+        """,
+        """
+        train = ImageDataGenerator(rescale=1.0 / 255, horizontal_flip=True).flow_from_directory("train")
+      - valid = ImageDataGenerator().flow_from_directory("valid")
+      + valid = ImageDataGenerator(rescale=1.0 / 255).flow_from_directory("valid")
+        model.fit(train, validation_data=valid)
+        """,
+        """
+      - model.fit(x_train / 127.5 - 1, y_train, validation_data=(x_test / 255, y_test))
+      + model.fit(x_train / 127.5 - 1, y_train, validation_data=((x_test - 127.5) / 127.5, y_test))
+        """,
+    ]
+    accepted = [
+        """
+        model.fit(x_train / 255, x_train / 255, validation_data=(x_test * (1 / 255), x_test / 255))
+        """,
+        """
+        model.fit(x_train / 255 + noise, y_train)
+        model.evaluate(x_test / 255, y_test)
+        """,
+        """
+        model.fit(x_train / 255, y_train)
+        model.evaluate(prepare(x_test), y_test)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for use in uses(facts):
+            if use.training and (scales := _comparable(facts, use.training.inputs, use.inputs)):
+                trained, given = scales
+                if not _is_same(trained, given):
+                    message = f"The model is trained on data that is {_told(trained)}, but this data is {_told(given)}"
+                    related = {} if use.validates else {"the fit": use.training.call}
+                    yield self.report(use.call, message, fix=_match(use, trained, given), related=related)
+            scale = scale_of(use.labels) if use.labels and use.trains else None
+            if scale and scale.steps and isinstance(op := scale.steps[-1].value, Op) and 1 / 256 <= scale.factor < 0.01:
+                labels = labels_of(scale.source)
+                if labels and labels.format == INTEGER:
+                    yield self.report(op, f"The class labels are {_told(scale)}, like pixels", fix=_undo(op))
+
+
+def _comparable(facts: Facts, one: Value, other: Value) -> tuple[Scale, Scale] | None:
+    """The scales of two inputs, if all their steps are known and their sources are of a kind."""
+    first, second = scale_of(one), scale_of(other)
+    if not first or not second or any(is_written_to(facts, unbatched(value)[0]) for value in (one, other)):
+        return None
+    sources = (first.source, second.source)
+    are_files = all(isinstance(source, Call) and source.method in _READERS for source in sources)
+    parts = [part_of(source) for source in sources]
+    are_siblings = parts[0] and parts[1] and (parts[0].split, parts[0].column) == (parts[1].split, parts[1].column)
+    is_alike = first.source is second.source or are_files or are_siblings or all(map(pixel_source, sources))
+    return (first, second) if is_alike else None
+
+
+def _is_same(one: Scale, other: Scale) -> bool:
+    if one.scalers or other.scalers:
+        return bool(one.scalers and other.scalers)
+    return isclose(one.factor, other.factor, rel_tol=0.01) and isclose(one.offset, other.offset, abs_tol=0.01)
+
+
+def _told(scale: Scale) -> str:
+    if scale.scalers:
+        return f"scaled by `{scale.scalers[0]}`"
+    size = f"divided by {1 / scale.factor:g}" if 0 < abs(scale.factor) < 1 else f"multiplied by {scale.factor:g}"
+    shift = f"shifted by {scale.offset:g}"
+    return " and ".join([size] * (scale.factor != 1) + [shift] * bool(scale.offset)) or "not rescaled"
+
+
+def _match(use: Use, trained: Scale, given: Scale) -> Fix | None:
+    """Gives raw evaluation data the one step that the training data had."""
+    assert use.training
+    if given.steps or given.factor != 1:
+        return None
+    generators = image_generator(use.training.inputs), image_generator(use.inputs)
+    edit: Edit | None = None
+    if generators[0] and generators[1] and not trained.steps:
+        rescale = generators[0].argument_node(None, "rescale")
+        edit = rescale and SetArgument(generators[1], "rescale", generators[0].source.segment(rescale))
+    elif len(trained.steps) == 1 and not any(generators) and unbatched(use.inputs)[0] is use.inputs:
+        node, code = _input_node(use), _as_template(trained, use.call)
+        edit = Replace(Place(use.call.source, node), code) if node and code else None
+    return Fix.review("Rescale it as the training data is", edit) if edit else None
+
+
+def _input_node(use: Use) -> ast.expr | None:
+    if not use.validates:
+        return use.call.argument_node(0, *INPUT_KEYWORDS)
+    pair = use.call.argument_node(None, "validation_data")
+    return pair.elts[0] if isinstance(pair, ast.Tuple | ast.List) else None
+
+
+def _as_template(trained: Scale, at: Call) -> str | None:
+    step = trained.steps[0].value
+    if isinstance(step, Op) and not trained.offset:
+        return f"$ / {1 / trained.factor:g}" if abs(trained.factor) < 1 else f"$ * {trained.factor:g}"
+    if isinstance(step, Call) and step.receiver and step.order < at.order:
+        names = (name for name, value in at.scope.names.items() if value is step.receiver)
+        return next((f"{name}.transform($)" for name in names), None)
+    return None
+
+
+def _undo(op: Op) -> Fix | None:
+    statement, node = op.statement, op.node
+    title = "Leave the labels as they are"
+    if isinstance(node, ast.BinOp):
+        targets = statement.targets if isinstance(statement, ast.Assign) and statement.value is node else []
+        if [ast.unparse(target) for target in targets] != [ast.unparse(node.left)]:
+            return Fix.review(title, Unwrap(op, node.right if isinstance(node.left, ast.Constant) else node.left))
+    return Fix.review(title, Remove(Place(op.source, statement)))

@@ -1,0 +1,114 @@
+"""Raw pixel values reach a model's first weights."""
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, InsertAfter, Safety, SetArgument
+from mllint.facts import Facts
+from mllint.facts.data_lineage import is_written_to, part_of
+from mllint.facts.data_uses import uses
+from mllint.facts.data_values import image_generator, pixel_source, scale_of, unbatched
+from mllint.facts.keras_models import Stack, has_weights, is_passive, models, uses_keras
+from mllint.facts.values import Call, Item, Op, Store
+from mllint.rule import Rule
+
+
+class UnscaledInput(Rule):
+    """Initial weights and default learning rates assume inputs of about unit size. Pixels from 0 to 255 make the first
+    activations a hundred times too large, so units saturate or die and training is slow or stuck.
+    """
+
+    id = "unscaled-input"
+    severity = Severity.WARNING
+    advice = "Divide the pixels by 255, or begin the model with `Rescaling(1 / 255)`."
+    fixes = Safety.REVIEW
+    leaves_alone = "a model that begins with a rescaling, normalising or pretrained part, such as EfficientNet."
+
+    setup = """
+        import keras
+        from keras import layers
+        model = keras.Sequential([layers.Flatten(), layers.Dense(10, activation="softmax")])
+        model.compile("adam", "sparse_categorical_crossentropy")
+        """
+    flagged = [
+        """
+        (x_train, y_train), (x_test, y_test) = keras.datasets.mnist.load_data()
+      + x_train, x_test = x_train / 255.0, x_test / 255.0
+        model.fit(x_train.astype("float32"), y_train)
+        model.evaluate(x_test, y_test)
+        """,
+        """
+      - images = keras.preprocessing.image.ImageDataGenerator(zoom_range=0.2)
+      + images = keras.preprocessing.image.ImageDataGenerator(zoom_range=0.2, rescale=1 / 255)
+        model.fit(images.flow_from_directory("train", class_mode="sparse"))
+        """,
+    ]
+    accepted = [
+        """
+        (x, y), _ = keras.datasets.cifar10.load_data()
+        x = x.astype("float32")
+        x /= 255
+        model.fit(x, y)
+        """,
+        """
+        (x, y), _ = keras.datasets.cifar10.load_data()
+        for first in (layers.Rescaling(1 / 255), keras.applications.EfficientNetB0()):
+            model = keras.Sequential([first, layers.Dense(10)])
+            model.compile("adam", "mse")
+            model.fit(x, y)
+        model = keras.Sequential([layers.Rescaling(1 / 255), layers.Dense(10)])
+        model.compile("adam", "mse")
+        model.fit(x, y)
+        """,
+        """
+        (x, y), _ = keras.datasets.cifar10.load_data()
+        x = x.astype("float32")
+        for channel in range(3):
+            x[..., channel] /= deviations[channel]
+        model.fit(x, y)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for use in uses(facts) if uses_keras(facts) else ():
+            scale = scale_of(use.inputs) if use.trains else None
+            loaded = pixel_source(scale.source) if scale and scale.factor == 1 and not scale.steps else None
+            if loaded is None or is_written_to(facts, unbatched(use.inputs)[0]):
+                continue
+            stacks = models(facts).outputs(use.model, use.call).values()
+            if stacks and all(map(_starts_with_weights, stacks)):
+                fix = _fix_generators(facts) if image_generator(loaded) else _fix_arrays(facts, loaded)
+                message = "The model is trained on raw pixel values from 0 to 255"
+                yield self.report(use.call, message, fix=fix, related={"the images": loaded})
+
+
+def _starts_with_weights(stack: Stack) -> bool:
+    active = [layer for layer in stack.layers if not is_passive(layer) and not layer.method.startswith("Random")]
+    is_normalised = any("Normalization" in layer.method for layer in active[:3])
+    return stack.complete and bool(active) and has_weights(active[0]) and not is_normalised
+
+
+def _fix_generators(facts: Facts) -> Fix | None:
+    """Every generator is rescaled, so that evaluation keeps matching training."""
+    edits = [SetArgument(call, "rescale", "1 / 255") for call in facts.named("ImageDataGenerator") if _is_raw(call)]
+    return Fix.review("Rescale the images", *edits) if edits else None
+
+
+def _is_raw(generator: Call) -> bool:
+    return not generator.kwargs.keys() & {"rescale", "preprocessing_function"}
+
+
+def _fix_arrays(facts: Facts, loaded: Call) -> Fix | None:
+    """Both splits are divided where they are loaded, unless one of them is already rescaled further on."""
+    if any((part := part_of(op)) and part.split is loaded and part.column == 0 for op in facts.of_kind(Op)):
+        return None
+    stores = [store for store in facts.of_kind(Store) if store.statement is loaded.statement]
+    names = {
+        store.node.id: None
+        for store in stores
+        if isinstance(store.node, ast.Name) and isinstance(store.value, Item) and pixel_source(store.value) is loaded
+    }
+    names.pop("_", None)
+    code = f"{', '.join(names)} = {', '.join(f'{name} / 255.0' for name in names)}"
+    return Fix.review("Divide the images by 255", InsertAfter(loaded, code)) if names else None

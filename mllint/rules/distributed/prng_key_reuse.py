@@ -1,0 +1,151 @@
+"""A JAX random key is used more than once."""
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import count
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import AddImport, Edit, Fix, InsertBefore, Place, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.context import Invocation, Loop, exclusive, frames, innermost_loop, lift, root_of
+from mllint.facts.jax_state import Draw, argument_nodes, draws, stale_in
+from mllint.facts.scopes import Scope
+from mllint.facts.values import Call, Choice, Event, Ref, Value
+from mllint.rule import Rule
+
+_ON_PURPOSE = r"(?i)(?<![a-z])(eval|evaluate|evaluation|val|valid|validate|validation|test|fixed)(?![a-z])"
+_ONE_LINE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
+
+
+class PrngKeyReuse(Rule):
+    """The same key always gives the same numbers. Two draws from it are identical or correlated, and in a loop every
+    step gets the same noise, dropout mask or batch.
+    """
+
+    id = "prng-key-reuse"
+    severity = Severity.WARNING
+    advice = "Split the key before each use, or derive one with `jax.random.fold_in(key, step)`."
+    fixes = Safety.REVIEW
+    leaves_alone = "`fold_in`, uses in different branches, and noise that is held fixed for evaluation."
+
+    setup = """
+        import jax
+        key = jax.random.key(0)
+        """
+    flagged = [
+        """
+      - weights = jax.random.normal(key, (8, 8))
+      + key, subkey = jax.random.split(key)
+      + weights = jax.random.normal(subkey, (8, 8))
+        biases = jax.random.normal(key, (8,))
+        """,
+        """
+        def step(params, batch, rng):
+            return params, jax.random.normal(rng, batch.shape)
+        fast_step = jax.jit(step)
+        for batch in batches:
+      -     params, noise = fast_step(params, batch, key)
+      +     key, subkey = jax.random.split(key)
+      +     params, noise = fast_step(params, batch, subkey)
+        """,
+        """
+        from jax import random
+        def train(model, params, batches, rng):
+            for batch in batches:
+      -         out = model.apply(params, batch, rngs={"dropout": rng})
+      +         rng, subkey = random.split(rng)
+      +         out = model.apply(params, batch, rngs={"dropout": subkey})
+        """,
+        """
+        for batch in batches:
+      -     _, subkey = jax.random.split(key)
+      +     key, subkey = jax.random.split(key)
+            noise = jax.random.normal(subkey, (8,))
+        """,
+    ]
+    accepted = [
+        """
+        for step in range(100):
+            noise = jax.random.normal(jax.random.fold_in(key, step), (8,))
+        """,
+        """
+        def step(rng):
+            rng, noise_key = jax.random.split(rng)
+            return rng, jax.random.normal(noise_key, (8,))
+        for batch in batches:
+            key, noise = step(key)
+        for each in jax.random.split(key, 4):
+            noise = jax.random.normal(each, (8,))
+        """,
+        """
+        def sample(key, kind):
+            if kind == "normal":
+                return jax.random.normal(key, (8,))
+            return jax.random.uniform(key, (8,))
+        """,
+        """
+        eval_key = jax.random.key(1)
+        for epoch in range(10):
+            show(decode(jax.random.normal(eval_key, (8,))))
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        used: dict[Value, list[Call]] = {}
+        for draw in draws(facts):
+            call, key = draw
+            if isinstance(key, Choice) or _is_on_purpose(draw):
+                continue
+            earlier = [other for other in used.get(key, [])[-8:] if _both_happen(other, call)]
+            used.setdefault(key, []).append(call)
+            if earlier:
+                scope = _shared_scope(earlier[-1], call)
+                first, second = lift(earlier[-1], scope) or earlier[-1], lift(call, scope) or call
+                fix = _fix(first, key, None)
+                yield self.report(second, "This key has been used before", fix=fix, related={"its last use": first})
+            elif loop := stale_in(facts, key, call):
+                at = lift(call, loop.scope) or call
+                yield self.report(at, "Every round of the loop uses the same key", fix=_fix(at, key, loop))
+
+
+def _both_happen(first: Call, second: Call) -> bool:
+    return root_of(first) is root_of(second) and not exclusive(first, second)
+
+
+def _shared_scope(first: Call, second: Call) -> Scope:
+    """The innermost function that both uses lie in, or under."""
+    scopes = [*(frame.call.scope for frame in frames(second, Invocation)), second.scope]
+    return next((scope for scope in reversed(scopes) if lift(first, scope)), second.scope)
+
+
+def _is_on_purpose(draw: Draw) -> bool:
+    calls = [*(frame.call for frame in frames(draw.call, Invocation)), draw.call]
+    names = [ast.unparse(node) for call in calls for node in argument_nodes(call, [draw.key])]
+    names += [call.scope.function.name for call in calls if call.scope.function]
+    return any(re.search(_ON_PURPOSE, name) for name in names)
+
+
+def _fix(use: Event, key: Value, loop: Loop | None) -> Fix | None:
+    """Splits a fresh key off for this use. The variable has to be the function's own, as it is now assigned."""
+    nodes = argument_nodes(use, [key]) if isinstance(use, Call) and use.method != "split" else []
+    around = innermost_loop(use)
+    in_comprehension = around is not None and around.scope is use.scope and not isinstance(around.node, ast.stmt)
+    is_lambda = use.scope.function is not None and isinstance(use.scope.function.node, ast.Lambda)
+    if len(nodes) != 1 or not isinstance(use.statement, _ONE_LINE) or in_comprehension or is_lambda:
+        return None
+    name = ast.unparse(nodes[0])
+    if not isinstance(nodes[0], ast.Name) or name not in use.scope.names or (loop and loop.scope is not use.scope):
+        return None
+    candidates = (f"subkey{number if number > 1 else ''}" for number in count(1))
+    fresh = next(each for each in candidates if not re.search(rf"\b{each}\b", use.source.text))
+    split = _spelling_of_split(use.scope.module.scope)
+    edits: list[Edit] = [] if split else [AddImport(use, "import jax")]
+    edits.append(InsertBefore(use, f"{name}, {fresh} = {split or 'jax.random.split'}({name})"))
+    return Fix.review("Split the key first", *edits, Replace(Place(use.source, nodes[0]), fresh))
+
+
+def _spelling_of_split(module: Scope) -> str | None:
+    bound = {value.name: name for name, value in module.names.items() if isinstance(value, Ref)}
+    tails = {"jax.random.split": "", "jax.random": ".split", "jax": ".random.split"}
+    return next((bound[name] + tail for name, tail in tails.items() if name in bound), None)

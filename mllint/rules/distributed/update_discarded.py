@@ -1,0 +1,139 @@
+"""New parameters or a new optimizer state are computed in JAX, and dropped."""
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Place, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.context import lift
+from mllint.facts.flow import users
+from mllint.facts.jax_state import Update, argument_nodes, stale_in, updates, uses_jax
+from mllint.facts.values import Attr, Call, Event, Item, Seq, Store, Value
+from mllint.rule import Rule
+
+
+class UpdateDiscarded(Rule):
+    """JAX changes nothing in place: an update returns new values. If they are dropped, each step starts from the same
+    parameters again, or the optimizer forgets its momentum and its place in the schedule.
+    """
+
+    id = "update-discarded"
+    severity = Severity.ERROR
+    advice = "Assign the result to the variable that the next step reads."
+    fixes = Safety.REVIEW
+    leaves_alone = "Flax NNX optimizers, which update in place, and the empty state of plain SGD."
+
+    setup = """
+        import jax
+        import optax
+        optimizer = optax.adam(1e-3)
+        params = initial_parameters()
+        state = optimizer.init(params)
+        """
+    flagged = [
+        """
+        for batch in batches:
+            steps, state = optimizer.update(jax.grad(loss)(params, batch), state)
+      -     optax.apply_updates(params, steps)
+      +     params = optax.apply_updates(params, steps)
+        """,
+        """
+        for batch in batches:
+      -     steps, _ = optimizer.update(jax.grad(loss)(params, batch), state)
+      +     steps, state = optimizer.update(jax.grad(loss)(params, batch), state)
+            params = optax.apply_updates(params, steps)
+        """,
+        """
+        @jax.jit
+        def step(train_state, batch):
+            return train_state.apply_gradients(grads=gradients(train_state.params, batch)), 0.0
+        for batch in batches:
+      -     _, loss = step(state, batch)
+      +     state, loss = step(state, batch)
+        """,
+        """
+        def step(train_state, grads):
+      -     train_state.apply_gradients(grads=grads)
+      +     train_state = train_state.apply_gradients(grads=grads)
+            return train_state
+        """,
+        """
+        table = jax.numpy.zeros(4)
+      - table.at[0].set(1.0)
+      + table = table.at[0].set(1.0)
+        """,
+    ]
+    accepted = [
+        """
+        from flax import nnx
+        optimizer = nnx.Optimizer(model, tx)
+        for batch in batches:
+            optimizer.update(model, nnx.grad(loss)(model, batch))
+        """,
+        """
+        sgd = optax.sgd(0.1)
+        for batch in batches:
+            steps, _ = sgd.update(jax.grad(loss)(params, batch), state)
+            params = optax.apply_updates(params, steps)
+        """,
+        """
+        def step(carry, batch):
+            weights, memory = carry
+            steps, memory = optimizer.update(jax.grad(loss)(weights, batch), memory)
+            return optax.apply_updates(weights, steps), memory
+        carry = (params, state)
+        for batch in batches:
+            carry = step(carry, batch)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for update in updates(facts):
+            if _is_dropped(facts, update):
+                message = f"This returns the new {update.what}, but the result is dropped"
+                yield self.report(update.call, message, fix=_fix(facts, update.call, update))
+            elif (loop := stale_in(facts, update.old, update.call)) and not _is_used_on(facts, update):
+                at = lift(update.call, loop.scope) or update.call
+                message = f"The next round of the loop never gets the new {update.what}"
+                yield self.report(at, message, fix=_fix(facts, at, update))
+        for call in facts.method_calls("set", "add", "multiply") if uses_jax(facts) else ():
+            indexed = call.receiver.base if isinstance(call.receiver, Item) else None
+            if call.discarded and isinstance(indexed, Attr) and indexed.name == "at":
+                name = call.source.segment(call.node).partition(".at[")[0]
+                fix = Fix.review("Assign the result", Replace(call, f"{name} = $")) if _is_own(name, call) else None
+                yield self.report(call, f"`.at[...].{call.method}` returns a new array, which is dropped", fix=fix)
+
+
+def _is_dropped(facts: Facts, update: Update) -> bool:
+    stores = [user for user in users(facts).get(update.new, ()) if isinstance(user, Store)] if update.new else []
+    return update.call.discarded or [store.key for store in stores if store.scope is update.call.scope] == ["_"]
+
+
+def _is_used_on(facts: Facts, update: Update) -> bool:
+    """A trial step from fixed parameters, as in meta-learning or a line search, is used without being kept."""
+    consumers = users(facts).get(update.new, ()) if update.new else ()
+    return any(isinstance(user, Call) for user in consumers)
+
+
+def _is_own(name: str, at: Event) -> bool:
+    """Whether assigning to it changes what the function reads, rather than making a new local variable."""
+    return name in at.scope.names or (name.startswith("self.") and name[5:].isidentifier())
+
+
+def _fix(facts: Facts, at: Event, update: Update) -> Fix | None:
+    if not isinstance(at, Call):
+        return None
+    names = [ast.unparse(node) for node in argument_nodes(at, [update.old])]
+    if not names or not _is_own(names[0], at):
+        return None
+    title = f"Assign it to `{names[0]}`"
+    if at.discarded:
+        whole = at.result or (at if update.what != "optimizer state" else None)
+        parts: list[Value | None] = list(whole.items) if isinstance(whole, Seq) else [whole]
+        targets = ", ".join(names[0] if part is update.new else "_" for part in parts)
+        return Fix.review(title, Replace(at, f"{targets} = $")) if whole and update.new in parts else None
+    for store in users(facts).get(update.new, ()) if update.new else ():
+        if isinstance(store, Store) and store.statement is at.statement and store.key == "_":
+            return Fix.review(title, Replace(Place(store.source, store.node), names[0]))
+    return None

@@ -1,0 +1,94 @@
+"""A Keras cross-entropy for class numbers gets one-hot labels, or the reverse."""
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Safety
+from mllint.facts import Facts
+from mllint.facts.data_values import INTEGER, ONE_HOT
+from mllint.facts.keras_losses import CATEGORICAL, SPARSE, has_flag, objectives, plain_name
+from mllint.rule import Rule
+from mllint.rules.losses import _keras
+
+_RIGHT_LOSS = {
+    (SPARSE, ONE_HOT): "categorical_crossentropy",
+    (CATEGORICAL, INTEGER): "sparse_categorical_crossentropy",
+}
+
+
+class LabelFormatMismatch(Rule):
+    """The sparse cross-entropy takes one class number for each sample, and the plain one a one-hot row. With the
+    other kind, Keras either stops at the first batch or broadcasts the labels and trains on nonsense.
+    """
+
+    id = "label-format-mismatch"
+    severity = Severity.ERROR
+    advice = "Use `sparse_categorical_crossentropy` for class numbers and `categorical_crossentropy` for one-hot rows."
+    fixes = Safety.SAFE
+    leaves_alone = "labels that pass through a function or a `map` that may convert them."
+
+    setup = _keras.SETUP
+    flagged = [
+        """
+        y_train = keras.utils.to_categorical(y_train, 10)
+      - model.compile("adam", loss="sparse_categorical_crossentropy")
+      + model.compile("adam", loss="categorical_crossentropy")
+        model.fit(x_train, y_train)
+        """,
+        """
+        (x, y), _ = keras.datasets.mnist.load_data()
+      - model.compile(loss=keras.losses.CategoricalCrossentropy(from_logits=True))
+      + model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        model.fit(x[:1000], y[:1000].astype("int32"))
+        """,
+        """
+        images = keras.utils.image_dataset_from_directory("images").prefetch(2)
+      - model.compile(loss=keras.losses.categorical_crossentropy)
+      + model.compile(loss=keras.losses.sparse_categorical_crossentropy)
+        model.fit(images)
+        """,
+        """
+        import pandas as pd
+        from keras.losses import SparseCategoricalCrossentropy
+        from sklearn.model_selection import train_test_split
+      + from keras.losses import CategoricalCrossentropy
+        x_train, x_test, y_train, y_test = train_test_split(x, pd.get_dummies(frame["kind"]).values)
+      - model.compile(loss=SparseCategoricalCrossentropy())
+      + model.compile(loss=CategoricalCrossentropy())
+        model.fit(x_train, y_train)
+        """,
+    ]
+    accepted = [
+        """
+        (x, y), _ = keras.datasets.mnist.load_data()
+        model.compile(loss="categorical_crossentropy")
+        model.fit(x, np.eye(10)[y])
+        """,
+        """
+        images = keras.utils.image_dataset_from_directory("images").map(to_one_hot)
+        model.compile(loss="categorical_crossentropy")
+        model.fit(images)
+        """,
+        """
+        model.compile(loss="sparse_categorical_crossentropy")
+        model.fit(x, np.argmax(keras.utils.to_categorical(y), axis=1))
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for objective in objectives(facts):
+            loss = objective.loss
+            for labels in filter(None, objective.labels):
+                right = _RIGHT_LOSS.get((loss.kind, labels.format))
+                if right is None or (objective.head and objective.head.units == 1):
+                    continue
+                edits = _keras.rename_loss(objective, right) if has_flag(loss) else []
+                agreed = all(other and other.format == labels.format for other in objective.labels)
+                tied = any("categorical" in plain_name(metric) for metric in objective.metrics)
+                given = "one-hot" if labels.format == ONE_HOT else "class numbers"
+                yield self.report(
+                    objective.call,
+                    f"The loss is `{loss.name}`, but the labels are {given}",
+                    fix=Fix.safe(f"Use `{right}`", *edits, certain=agreed and not tied) if edits else None,
+                    related={"the labels": labels.made},
+                )

@@ -1,0 +1,159 @@
+"""A metric for classes is reported on a regression, or the reverse."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Place, Remove, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.constants import text
+from mllint.facts.data_lineage import source_of
+from mllint.facts.data_uses import task_of, unfitted
+from mllint.facts.data_values import STANDARDISED
+from mllint.facts.keras_losses import BINARY, CATEGORICAL, REGRESSION, SPARSE, Objective, kind_of, objectives, spelled
+from mllint.facts.keras_models import LINEAR, RECTIFIERS
+from mllint.facts.values import Call, Value
+from mllint.rule import Rule
+from mllint.rules.losses import _keras
+
+_ACCURACIES = ("accuracy", "acc", "Accuracy", "binary_accuracy", "categorical_accuracy")
+_TASKS = {
+    **dict.fromkeys(
+        ["accuracy", "balanced_accuracy", "f1", "f1_macro", "f1_weighted", "precision", "recall"], "classifier"
+    ),
+    **dict.fromkeys(("confusion_matrix", "classification_report"), "classifier"),
+    **dict.fromkeys(["r2", "explained_variance", "mean_squared_error", "root_mean_squared_error"], "regressor"),
+}
+_FOR_CLASSES = "`{}` counts exact matches, which means nothing for a regression"
+
+
+class MetricTaskMismatch(Rule):
+    """Accuracy counts exact matches, so on continuous targets it stays near zero whatever the model learns; a
+    squared error between class numbers depends on how the classes happen to be numbered.
+    """
+
+    id = "metric-task-mismatch"
+    severity = Severity.WARNING
+    advice = "Report an error such as MAE for a regression, and accuracy or F1 for a classifier."
+    fixes = Safety.REVIEW
+    leaves_alone = "a squared error on one-hot or 0/1 targets, and on a sigmoid or softmax output."
+
+    setup = _keras.SETUP
+    flagged = [
+        """
+        model = keras.Sequential([layers.Dense(32, activation="relu"), layers.Dense(1)])
+      - model.compile("adam", loss="mse", metrics=["accuracy"])
+      + model.compile("adam", loss="mse", metrics=["mae"])
+        """,
+        """
+        model = keras.Sequential([layers.Dense(1)])
+      - model.compile(loss="huber", metrics=["mae", "acc"])
+      + model.compile(loss="huber", metrics=["mae"])
+        """,
+        """
+      - model.compile(loss="sparse_categorical_crossentropy", metrics=["mse"])
+      + model.compile(loss="sparse_categorical_crossentropy", metrics=["accuracy"])
+        """,
+        """
+      - model.compile(loss="binary_crossentropy", metrics=[keras.metrics.Accuracy()])
+      + model.compile(loss="binary_crossentropy", metrics=["accuracy"])
+        """,
+        """
+        from sklearn.linear_model import Ridge
+        from sklearn.model_selection import cross_val_score
+      - scores = cross_val_score(Ridge(), x, y, scoring="accuracy")
+      + scores = cross_val_score(Ridge(), x, y, scoring="r2")
+        """,
+        """
+        from sklearn import ensemble, metrics
+        model = ensemble.RandomForestClassifier().fit(x_train, y_train)
+      - print(metrics.r2_score(y_test, model.predict(x_test)))
+      + print(metrics.accuracy_score(y_test, model.predict(x_test)))
+        """,
+    ]
+    accepted = [
+        """
+        model = keras.Sequential([layers.Dense(10)])
+        model.compile(loss="mse", metrics=["accuracy"])
+        model.fit(x, keras.utils.to_categorical(y))
+        """,
+        """
+        model = keras.Sequential([layers.Dense(1, activation="sigmoid")])
+        model.compile(loss="mse", metrics=["accuracy"])
+        """,
+        """
+        critic = keras.Sequential([layers.Dense(1)])
+        critic.compile(loss="mse", metrics=["accuracy"])
+        critic.train_on_batch(real, np.ones((64, 1)))
+        """,
+        """
+        from sklearn import linear_model, metrics
+        model = linear_model.LinearRegression().fit(x_train, y_train)
+        print(metrics.accuracy_score(y_test, model.predict(x_test) > 0.5))
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for objective in objectives(facts):
+            for index, metric in enumerate(objective.metrics):
+                if fault := _fault(objective, metric):
+                    yield self._in_compile(objective, index, *fault)
+        if "sklearn" in facts.libraries:
+            yield from self._scikit_learn(facts)
+
+    def _in_compile(self, objective: Objective, index: int, message: str, right: str) -> Diagnostic:
+        call, listed = objective.call, objective.call.argument_node(None, "metrics")
+        if not isinstance(listed, ast.List | ast.Tuple) or len(listed.elts) != len(objective.metrics):
+            return self.report(call, message)
+        place, old = Place(call.source, listed.elts[index]), spelled(objective.metrics[index])
+        # The history and the callbacks know a metric by its name, so one that is read elsewhere has to keep it.
+        mentions = re.findall(rf"""(?i)["'](?:val_)?{old[:3]}(?:{old[3:]})?["']""", call.source.text)
+        if len(mentions) > 1 and old.lower() != right:
+            return self.report(place, message)
+        if right in map(spelled, objective.metrics):
+            return self.report(place, message, fix=Fix.review(f"Drop `{old}`", Remove(place)))
+        replacement = Replace(place, _keras.quoted(right, Place(call.source, call.node)))
+        return self.report(place, message, fix=Fix.review(f"Report `{right}` instead", replacement))
+
+    def _scikit_learn(self, facts: Facts) -> Iterator[Diagnostic]:
+        for call in facts.calls:
+            if not call.name.startswith(("sklearn.metrics.", "sklearn.model_selection.")):
+                continue
+            scoring, prediction = text(call.kwargs.get("scoring")), call.argument(1, "y_pred")
+            if scoring:
+                name, estimator = scoring, call.argument(0, "estimator")
+            elif isinstance(prediction, Call) and prediction.method == "predict":
+                name, estimator = call.method, unfitted(prediction.receiver)
+            else:
+                continue
+            wanted, task = _TASKS.get(name.removeprefix("neg_").removesuffix("_score")), task_of(estimator)
+            if wanted and task and wanted != task:
+                node = call.argument_node(None, "scoring")
+                right = "r2" if task == "regressor" else "accuracy"
+                place = Place(call.source, node) if isinstance(node, ast.Constant) else None
+                fix = place and Fix.review(f"Score by `{right}`", Replace(place, _keras.quoted(right, place)))
+                yield self.report(call, f"`{name}` is a metric for a {wanted}, but the model is a {task}", fix=fix)
+
+
+def _fault(objective: Objective, metric: Value) -> tuple[str, str] | None:
+    """What is wrong with a Keras metric, and the metric to use instead."""
+    name, kind, head = spelled(metric), objective.loss.kind, objective.head
+    if kind == REGRESSION:
+        is_unbounded = head is not None and (head.activation == LINEAR or head.activation in RECTIFIERS)
+        if name in _ACCURACIES and is_unbounded and not _has_classes(objective):
+            return _FOR_CLASSES.format(name), "mae"
+    elif name == "Accuracy" and isinstance(metric, Call):
+        return "`Accuracy()` needs the output to equal the label, which a probability never does", "accuracy"
+    elif kind in (CATEGORICAL, SPARSE) and all(kind_of(each) == REGRESSION for each in objective.metrics):
+        return f"`{name}` is a metric for a regression, but the loss is `{objective.loss.name}`", "accuracy"
+    elif kind == BINARY and head and head.units == 1 and name in ("categorical_accuracy", "CategoricalAccuracy"):
+        return f"`{name}` is always 1 for a model with one output", "accuracy"
+    return None
+
+
+def _has_classes(objective: Objective) -> bool:
+    if any(labels and labels.format != STANDARDISED for labels in objective.labels):
+        return True
+    sources = [source_of(fit.labels) for fit in objective.fits if fit.labels]
+    return any(isinstance(source, Call) and source.method in ("ones", "zeros") for source in sources)
