@@ -13,7 +13,8 @@ from pulse_agent.memory.record import Memory, Type
 
 _QUOTED = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|^(?:[ \t]*[>#]|    |\t)[^\n]*", re.DOTALL | re.MULTILINE)
 _REQUEST = re.compile(
-    r"(?:^|(?<=[.!?;] )|(?<=, )(?=and |also |please ))(?:(?:please|also|and|ok|okay|pulse|oh),? )*remember(?:,? that\b:?|:| this:)[ \t]*(.+)",
+    r"(?:^|(?<=[.!?;] )|(?<=, )(?=and |also |please ))(?:(?:please|also|and|ok|okay|pulse|oh),? )*"
+    r"remember(?:,? that\b:?|:| this:)[ \t]*(.+)",
     re.IGNORECASE | re.MULTILINE,
 )
 CUES = {

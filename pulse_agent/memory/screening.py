@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 
+from pulse_agent.llm.keys import HIDDEN, redact
 from pulse_agent.memory.record import Memory, Rejected, Type
 
 _SECRET_NAME = r"(?:api[_ -]?key|access[_ -]?key|secret(?:[_ -]?key)?|private[_ -]?key|credentials?|(?<![a-z])token)"
@@ -58,6 +59,8 @@ def screen(memory: Memory) -> Memory:
 def objection(text: str) -> str | None:
     """Why this raw text may not be kept, if it holds a secret or a transcript."""
     secret = next((name for name, pattern in _SECRETS.items() if re.search(pattern, text)), None)
+    if HIDDEN in redact(text):
+        secret = "an API key"
     if secret or any(map(_looks_random, _LONG_RUN.findall(text))):
         return f"It looks like it holds a secret ({secret or 'a long random string'}). Say where the secret is kept."
     roles = {role.lower() for role in _ROLE.findall(text)}

@@ -62,8 +62,13 @@ def test_the_agent_cannot_confirm_by_shell_even_if_the_approver_agrees(agent, pr
 
 
 def test_saved_conversations_become_suggestions_only_when_asked_and_only_once(pulse, project):
-    tasks = ["Fix the loop. We decided to use AdamW for all runs. Did we decide on a seed?", "we decided PWD=" + "hunter22"]
-    Conversation(tasks=tasks, messages=[{"role": "assistant", "content": "We decided to trust the model"}]).save(project)
+    tasks = [
+        "Fix the loop. We decided to use AdamW for all runs. Did we decide on a seed?",
+        "we decided PWD=" + "hunter22",
+    ]
+    Conversation(tasks=tasks, messages=[{"role": "assistant", "content": "We decided to trust the model"}]).save(
+        project
+    )
     assert ("AdamW" in pulse("memory", "import-conversations", "--dry-run").stdout, statuses(project)) == (True, {})
     assert [pulse("memory", "import-conversations").stdout.count("AdamW") for _ in range(2)] == [1, 0]
     (memory,) = json.loads(pulse("memory", "list", "--json").stdout)

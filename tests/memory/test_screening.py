@@ -69,6 +69,12 @@ def test_every_field_is_screened_for_agents_and_in_edits(curator, field):
         curator.edit(curator.add("The judge needs a key").id, **{field: SECRETS[0]})
 
 
+def test_a_key_that_this_process_holds_is_known_whatever_its_shape(curator, monkeypatch):
+    monkeypatch.setenv("LAB_API_KEY", "correct-horse-battery-staple")
+    with pytest.raises(Rejected, match="secret"):
+        curator.add("The judge takes correct-horse-battery-staple")
+
+
 def test_ordinary_notes_pass(curator):
     notes = LOOK_ALIKES + [row[0] for row in load("tuning")["notes"]]
     assert [curator.add(note).status for note in notes] == [Status.CONFIRMED] * len(notes)

@@ -48,6 +48,8 @@ def register(server: MCPServer, served: Served) -> None:
 
 
 def _inside(project: Project, name: str) -> Path:
+    if "\0" in name:
+        raise BadInput("A path cannot contain a NUL character.")
     path = project.resolve(name)
     if not project.may_read(path):
         raise BadInput(f"{name} is outside the project, {project.root}.")

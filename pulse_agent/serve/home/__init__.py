@@ -1,0 +1,1 @@
+"""`pulse home`: the local page, and the REST route beside it."""

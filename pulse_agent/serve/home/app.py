@@ -1,0 +1,108 @@
+"""The web application: which token opens which routes, and how answers and errors are sent."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pulse_agent.errors import BadInput, PulseError
+from pulse_agent.serve.home import page_routes, rest_routes
+from pulse_agent.serve.home.calls import Call, Handler
+from pulse_agent.serve.loopback import bears
+from pulse_agent.serve.served import Served
+
+BODY_LIMIT = 100_000
+STATIC = Path(__file__).with_name("static")
+# Not left to `mimetypes`, which on Windows may call a script text/plain.
+_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass
+class PageKeys:
+    """Neither is written to disk, where a sandboxed command could read it."""
+
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    ticket: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    """Buys the token once. The browser is started with this, because other users can see its command line."""
+
+    def opens(self, headers: Headers) -> bool:
+        return bears(headers, self.token)
+
+    def admits(self, headers: Headers) -> bool:
+        if bears(headers, self.ticket):
+            self.ticket = ""
+            return True
+        return self.opens(headers)
+
+
+def build_app(served: Served, keys: PageKeys) -> Starlette:
+    def opens_rest(headers: Headers) -> bool:
+        return bears(headers, rest_routes.rest_token(served.project))
+
+    return Starlette(
+        routes=[
+            _route("POST /api/session", lambda call: {"token": keys.token}, served, keys.admits),
+            *(_route(name, handler, served, keys.opens) for name, handler in page_routes.ROUTES.items()),
+            *(_route(name, handler, served, opens_rest) for name, handler in rest_routes.ROUTES.items()),
+            *(_file_route(path) for path in STATIC.iterdir() if path.suffix in _MEDIA),
+        ]
+    )
+
+
+def _route(name: str, handler: Handler, served: Served, allows: Callable[[Headers], bool]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        if not allows(request.headers):
+            return _json({"error": "This route needs its own token, as `Authorization: Bearer TOKEN`."}, 401)
+        try:
+            values = {**request.query_params, **await _body(request), **request.path_params}
+            return _json(await run_in_threadpool(handler, Call(served, values)))
+        except (PulseError, OSError) as error:
+            return _json({"error": str(error)}, 400 if isinstance(error, BadInput) else 409)
+
+    method, path = name.split()
+    return Route(path, endpoint, methods=[method])
+
+
+def _file_route(path: Path) -> Route:
+    def endpoint(request: Request) -> Response:
+        return Response(path.read_bytes(), headers=_HEADERS, media_type=_MEDIA[path.suffix])
+
+    return Route("/" + path.name.removesuffix("index.html"), endpoint)
+
+
+async def _body(request: Request) -> dict[str, Any]:
+    content = b""
+    async for chunk in request.stream():
+        if len(content := content + chunk) > BODY_LIMIT:
+            raise BadInput(f"The request is larger than {BODY_LIMIT:,} bytes.")
+    try:
+        values = json.loads(content or b"{}")
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise BadInput("The request's body is not a JSON object.")
+    return values
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.dumps(value), status, _HEADERS, "application/json")

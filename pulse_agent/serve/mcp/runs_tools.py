@@ -1,0 +1,38 @@
+"""The tools for watched runs. They read what `pulse run` recorded, and start and stop nothing."""
+
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import MCPServer
+from pydantic import Field
+
+from pulse_agent.errors import BadInput
+from pulse_agent.serve.mcp.tools import tool
+from pulse_agent.serve.run_views import list_runs, run_report
+from pulse_agent.serve.served import Served
+
+OUTLINE_POINTS = 8
+
+
+def register(server: MCPServer, served: Served) -> None:
+    @tool(server)
+    def pulse_runs(limit: Annotated[int, Field(ge=1, le=200)] = 20) -> dict[str, Any]:
+        """The project's watched training runs, newest first."""
+        return {"runs": list_runs(served, limit)}
+
+    @tool(server)
+    def pulse_run_report(run: str | None = None) -> dict[str, Any]:
+        """What went wrong in a run: its findings, with numbers and likely causes, and an outline of its main curves.
+        `run` is an id or a name; by default, the newest."""
+        report = run_report(served, run)
+        outlines = {curve.name: curve.to_json(OUTLINE_POINTS) for curve in report.main_curves()}
+        return {**report.to_json(1), "curves": outlines}
+
+    @tool(server)
+    def pulse_run_curve(
+        name: str, run: str | None = None, points: Annotated[int, Field(ge=1, le=256)] = 40
+    ) -> dict[str, Any]:
+        """One variable of a run in more detail. Each point has the min, mean and max of a stretch of steps."""
+        report = run_report(served, run)
+        if name not in report.curves:
+            raise BadInput(f"Run {report.run} has no curve {name!r}. It has: {', '.join(report.curves) or 'none'}.")
+        return {"run": report.run, "name": name, "points": report.curves[name].to_json(points)}
