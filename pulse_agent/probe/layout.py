@@ -9,6 +9,7 @@ import time
 STREAM_VERSION = 1
 RUN_VERSION = 1
 SETTINGS_VARIABLE = "PULSE_PROBE"
+INSIDE_VARIABLE = "PULSE_PROBE_INSIDE"  # Set by a script of the user's for the processes that it starts.
 INFO_FILE = "run.json"
 STOP_FILE = "stop"
 HEARTBEAT_FILE = "heartbeat"

@@ -55,6 +55,10 @@ def bundle_source() -> str:
     return "\n\n".join([_HEADER, *parts.values()])
 
 
+def is_bundle(content: bytes) -> bool:
+    return content.startswith(_HEADER.partition(".")[0].encode())
+
+
 def write_boot_folder(folder: Path) -> Path:
     """A folder that, once on PYTHONPATH, starts the probe in every Python."""
     folder.mkdir(exist_ok=True)

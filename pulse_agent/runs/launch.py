@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pulse_agent.errors import BadInput
-from pulse_agent.probe.layout import SETTINGS_VARIABLE
+from pulse_agent.probe.layout import INSIDE_VARIABLE, SETTINGS_VARIABLE
 from pulse_agent.runs.bundle import write_boot_folder
 from pulse_agent.runs.capture import Capture, OnOutput
 from pulse_agent.runs.job import Attended, Job, Unattended
@@ -72,6 +72,7 @@ def _environment(run: Run, options: Options) -> dict[str, str]:
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(boot), variables.get("PYTHONPATH"))))
     if options.seed is not None:
         variables.setdefault("PYTHONHASHSEED", str(options.seed % 2**32))
-    wanted = {name: getattr(options, name) for name in ("exact", "seed", "max_steps", "max_seconds")}
+    wanted = {name: getattr(options, name) for name in ("exact", "seed", "max_steps", "max_seconds", "attended")}
+    variables.pop(INSIDE_VARIABLE, None)
     variables[SETTINGS_VARIABLE] = json.dumps({"folder": str(run.folder), **wanted})
     return variables

@@ -1,0 +1,151 @@
+"""One look at the training thread, from its snapshot to frames."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pulse_agent.probe.attributes import dig
+from pulse_agent.probe.histories import Histories
+from pulse_agent.probe.ledger import Ledger
+from pulse_agent.probe.names import is_loss
+from pulse_agent.probe.origins import LoadedFiles
+from pulse_agent.probe.process import memory_in_use
+from pulse_agent.probe.stack import Snapshot
+from pulse_agent.probe.steps import StepClock
+from pulse_agent.probe.survey import Survey
+from pulse_agent.probe.trainers import Trainers
+from pulse_agent.probe.variables import Observation, Variables
+from pulse_agent.probe.weights import gradient_norms, learning_rates, optimizer_steps, weight_writes
+
+Frame = tuple[str, dict[str, Any]]
+Result = TypeVar("Result")
+
+# Seconds between the readings that cost more, or that change slowly.
+_PERIODS = {"devices": 0.5, "memory": 0.5, "tensors": 2.0, "files": 2.0, "gradient": 2.0, "sample": 2.0}
+_GRADIENT_SHARE = 0.002
+_MOST_TENSORS = 200
+
+
+class Faults:
+    """A fault in one reading costs that reading alone."""
+
+    def __init__(self) -> None:
+        self.seen: list[str] = []
+
+    def guard(self, fallback: Result, action: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return action(*arguments)
+        except Exception as error:
+            text = f"{getattr(action, '__name__', 'probe')}: {type(error).__name__}: {error}"[:200]
+            if text not in self.seen and len(self.seen) < 10:
+                self.seen.append(text)
+            return fallback
+
+
+class Sampler:
+    def __init__(self, ledger: Ledger, faults: Faults) -> None:
+        self.clock = StepClock()
+        self.began: float | None = None  # When training was first seen.
+        self._ledger = ledger
+        self._guard = faults.guard
+        self._variables = Variables()
+        self._histories = Histories()
+        self._trainers = Trainers()
+        self._files = LoadedFiles()
+        self._gradient_cost = 0.0  # The time before; the first is dear, as it loads kernels.
+        self._tensors: dict[tuple[str, str], Any] = {}
+        self._due = dict.fromkeys(_PERIODS, 0.0)
+
+    def look(self, snapshot: Snapshot, final: bool = False) -> list[Frame]:
+        """Empties `snapshot`, so that nothing large is held while values are read."""
+        if final:
+            self._due = dict.fromkeys(_PERIODS, 0.0)
+        survey = Survey(describe=not snapshot.importing and self._is_due("tensors"))
+        while snapshot.scopes:
+            self._guard(None, survey.add_all, *snapshot.scopes.pop(0))
+        self._guard(None, self._trainers.extend, survey, snapshot.framework_locals)
+        snapshot.framework_locals.clear()
+        devices = self._is_due("devices")
+        values = self._guard([], self._variables.fresh, survey.numbers, devices)
+        series = self._guard([], self._histories.fresh, survey.lists, devices, self.began is not None)
+        series += self._guard([], self._ledger.take)
+        moved = self._count_steps(survey, values, series, devices)
+        frames = self._surroundings(survey, snapshot)
+        frames += [("series", {**frame, "step": self.clock.step}) for frame in series]
+        if moved or values or self._due["sample"] <= time.monotonic():
+            values += self._slow_values(survey, snapshot, active=moved or bool(values))
+            frames.append(("sample", self._sample(survey, snapshot, values, final)))
+        return frames
+
+    def _count_steps(
+        self, survey: Survey, values: list[Observation], series: list[dict[str, Any]], devices: bool
+    ) -> bool:
+        counts = {**self._guard({}, optimizer_steps, survey, devices), **self._ledger.steps}
+        counts["trainer"] = survey.trainer_step or 0
+        # Loops that prepare data have counters too, so those count only once there is a loss.
+        losing = any(grad or (is_loss(name) and _is_computed(value)) for name, value, _, _, grad in values)
+        losing = losing or any(is_loss(frame["name"]) or frame["source"] in ("log", "exact") for frame in series)
+        if losing or self.began is not None:
+            counts.update(self.clock.estimates(values), history=self._histories.longest_loss())
+        moved = self.clock.advance(counts)
+        if self.began is None and (moved or losing):
+            self.began = time.monotonic()
+            self._due.update(tensors=0.0, gradient=0.0)
+        return moved
+
+    def _slow_values(self, survey: Survey, snapshot: Snapshot, active: bool) -> list[Observation]:
+        values = self._guard([], learning_rates, survey) if active else []
+        if self._is_due("memory"):
+            values += self._guard([], memory_in_use)
+        now, spent = time.monotonic(), time.thread_time()
+        if active and self.began is not None and now >= self._due["gradient"]:
+            norms = self._guard([], gradient_norms, survey, snapshot.updating, True)
+            # A look that found the gradient cleared is soon tried again. A large model's norms are taken seldom.
+            pause = min(_PERIODS["gradient"], 0.05 + (now - self.began) / 8) if norms else 0.0
+            cost = time.thread_time() - spent
+            self._due["gradient"] = now + max(pause, min(60.0, min(cost, self._gradient_cost) / _GRADIENT_SHARE))
+            self._gradient_cost = cost if norms else self._gradient_cost
+            values += norms
+        return values
+
+    def _sample(self, survey: Survey, snapshot: Snapshot, values: list[Observation], final: bool) -> dict[str, Any]:
+        self._due["sample"] = time.monotonic() + _PERIODS["sample"]
+        modes = [dig(model, "training") for model in survey.models]
+        fields = {
+            "step": self.clock.step,
+            "step_from": self.clock.source or None,
+            "values": values,
+            "place": snapshot.place,
+            "training": any(mode is True for mode in modes) if modes else None,
+            "cpu_seconds": round(time.process_time(), 3),
+            "weight_writes": self._guard(None, weight_writes, survey),
+            "final": final or None,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def _surroundings(self, survey: Survey, snapshot: Snapshot) -> list[Frame]:
+        frames: list[Frame] = []
+        lost = self._ledger.newly_lost()
+        if lost:
+            frames.append(("dropped", {"count": lost}))
+        if any(self._tensors.get(key) != tensor for key, tensor in survey.tensors.items()):
+            self._tensors = dict(list({**self._tensors, **survey.tensors}.items())[-_MOST_TENSORS:])
+            frames.append(("tensors", {"tensors": [(key[1], key[0], *rest) for key, rest in self._tensors.items()]}))
+        if not snapshot.importing and self._is_due("files"):
+            files = self._guard([], self._files.new, snapshot.place[0] if snapshot.place else None)
+            frames += [("loaded", {"files": files})] if files else []
+        return frames
+
+    def _is_due(self, reading: str) -> bool:
+        now = time.monotonic()
+        if now < self._due[reading]:
+            return False
+        self._due[reading] = now + _PERIODS[reading]
+        return True
+
+
+def _is_computed(value: float) -> bool:
+    """`best_loss = inf` and `total_loss = 0` come before training does."""
+    return type(value) is float and value not in (0.0, float("inf"))

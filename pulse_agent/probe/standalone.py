@@ -1,0 +1,91 @@
+"""A run that `pulse run` did not start keeps its own folder and record."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import os
+import sys
+import time
+from typing import Any
+
+from pulse_agent.probe.layout import INFO_FILE, RUN_VERSION, host_name, make_runs_folder, new_run_id
+from pulse_agent.probe.process import rank_and_world
+
+_ROOT_MARKERS = ("pulse.json", "pyproject.toml", ".git")
+_OUTCOMES = {"exit": "finished", "crash": "failed"}
+
+
+class OwnRun:
+    """The ranks of one launch share a folder, and the first of them keeps the record."""
+
+    def __init__(self, name: str | None, project: str | None) -> None:
+        start = _starting_folder()
+        runs = os.path.join(os.path.abspath(project) if project else _project_root(start), ".pulse", "runs")
+        make_runs_folder(runs)
+        self.folder = os.path.join(runs, _shared_id() or new_run_id())
+        os.makedirs(self.folder, exist_ok=True)
+        self._keeper = rank_and_world()[0] == 0
+        earlier = self._load()
+        self._update(
+            command=[sys.executable, *sys.argv],
+            cwd=start,
+            name=name or earlier.get("name"),
+            host=host_name(),
+            pid=os.getpid(),
+            started=earlier.get("started", time.time()),
+            attempt=earlier.get("attempt", 0) + 1,
+            **dict.fromkeys(("ended", "outcome", "exit_code", "stop_reason")),
+        )
+
+    def record_end(self, reason: str, stop_reason: str | None) -> None:
+        # A process cannot learn the code that it passed to sys.exit.
+        outcome = "stopped" if stop_reason else _OUTCOMES.get(reason, "stopped")
+        code = 1 if reason == "crash" else None
+        self._update(ended=time.time(), outcome=outcome, exit_code=code, stop_reason=stop_reason)
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            with open(os.path.join(self.folder, INFO_FILE), encoding="utf-8") as file:
+                return dict(json.load(file))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def _update(self, **changes: Any) -> None:
+        if self._keeper:
+            path = os.path.join(self.folder, INFO_FILE)
+            with open(f"{path}.{os.getpid()}", "w", encoding="utf-8") as file:
+                json.dump({**self._load(), "version": RUN_VERSION, **changes}, file, indent=2)
+            os.replace(file.name, path)
+
+
+def _starting_folder() -> str:
+    """Hydra changes the folder before the script's own code runs, and knows the one it left."""
+    try:
+        return str(sys.modules["hydra.utils"].get_original_cwd())
+    except Exception:
+        return os.getcwd()
+
+
+def _project_root(start: str) -> str:
+    home = os.path.realpath(os.path.expanduser("~")) + os.sep
+    folder = os.path.realpath(start)
+    while folder != os.path.dirname(folder) and not home.startswith(folder + os.sep):
+        if any(os.path.lexists(os.path.join(folder, marker)) for marker in _ROOT_MARKERS):
+            return folder
+        folder = os.path.dirname(folder)
+    return start
+
+
+def _shared_id() -> str | None:
+    """What all ranks of a launch agree on, and a requeued job with its earlier self."""
+    job = os.environ.get("SLURM_JOB_ID", "")
+    if job.isdecimal() and not hasattr(sys, "ps1"):
+        return f"slurm-{job}-{_checksum(' '.join(sys.argv))}"
+    # torchrun makes a folder of its own for each launch: FOLDER/attempt_0/RANK/error.json
+    launch = os.environ.get("TORCHELASTIC_ERROR_FILE", "").rpartition("attempt_")[0]
+    return f"torchrun-{_checksum(launch)}" if launch else None
+
+
+def _checksum(text: str) -> str:
+    return f"{binascii.crc32(os.fsencode(text)):08x}"

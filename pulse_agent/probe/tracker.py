@@ -1,0 +1,215 @@
+"""The probe's thread: when it looks, what it writes, and how it ends."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+from pulse_agent.probe.frame_locals import LocalsReader
+from pulse_agent.probe.layout import HEARTBEAT_FILE, LIMIT, STOP_FILE, host_name
+from pulse_agent.probe.ledger import Ledger
+from pulse_agent.probe.process import describe_crash, fatal_exception, rank_and_world
+from pulse_agent.probe.sampler import Faults, Frame, Sampler
+from pulse_agent.probe.stack import Snapshot, snapshot_thread, snapshot_traceback
+from pulse_agent.probe.standalone import OwnRun
+from pulse_agent.probe.stream import StreamWriter
+
+_FASTEST, _USUAL, _SLOWEST = 0.005, 0.25, 2.0
+_CPU_SHARE = 0.005
+_FLUSH_PERIOD = 0.2
+_BEAT_PERIOD = 1.0
+_EXIT_PATIENCE = 3.0
+
+
+def pause_between_looks(waited: float, trained: float | None, cost: float) -> float:
+    """Short while training is young, since that is when a curve moves and a short run has no other time.
+
+    `waited` is the age of the probe, `trained` that of the training, and `cost` the CPU time of a look.
+    """
+    if trained is None:
+        return min(_SLOWEST, max(min(_USUAL, max(0.01, waited / 200)), cost * 20))
+    share = _CPU_SHARE * max(1.0, 1 / max(trained, 0.05))
+    return min(_SLOWEST, max(min(_USUAL, max(_FASTEST, trained / 20)), cost / share))
+
+
+class Tracker:
+    """Create it on the training thread. That thread never waits for it, except briefly at exit."""
+
+    def __init__(self, settings: dict[str, Any], nested: bool, own_run: OwnRun | None = None) -> None:
+        self.settings = settings
+        self.ledger = Ledger()
+        self.pid = os.getpid()
+        self.invited = own_run is not None  # The script itself called auto_track or log.
+        self._nested = nested
+        self._own_run = own_run
+        self._faults = Faults()
+        self._sampler = Sampler(self.ledger, self._faults)
+        self._writer: StreamWriter | None = None
+        self._unsent: list[Frame] = []
+        self._started = time.monotonic()
+        self._first_step: tuple[float, int] | None = None
+        self._stop_reason: str | None = None
+        self._ending: tuple[Snapshot, str, dict[str, Any] | None] | None = None
+        self._flushed = self._beaten = 0.0
+        self._wake, self._running = _thread.allocate_lock(), _thread.allocate_lock()
+        self.follow_this_thread()
+
+    def follow_this_thread(self) -> None:
+        self._watched = (_thread.get_ident(), LocalsReader())
+
+    def start(self) -> None:
+        self._wake.acquire()
+        self._running.acquire()
+        # Unlike threading's, this thread is not listed, joined, traced or profiled by the script's tools.
+        _thread.start_new_thread(self._run, ())
+
+    def finish(self) -> None:
+        """Take the last look. A disk or a device that hangs delays the exit by a few seconds at most."""
+        if os.getpid() != self.pid or self._ending:
+            return
+        with contextlib.suppress(Exception, KeyboardInterrupt):
+            error = fatal_exception()
+            snapshot = snapshot_traceback(error.__traceback__ if error else None, LocalsReader())
+            reason = "interrupt" if isinstance(error, KeyboardInterrupt) else "crash" if error else "exit"
+            self._ending = (snapshot, reason, describe_crash(error) if error and reason == "crash" else None)
+        self._ending = self._ending or (Snapshot(), "exit", None)
+        with contextlib.suppress(KeyboardInterrupt):
+            self._wake.release()
+            self._running.acquire(timeout=_EXIT_PATIENCE)
+
+    def reach_limit(self) -> bool:
+        """Whether it is for the caller to interrupt the script, which is done only once."""
+        first, self._stop_reason = self._stop_reason is None, self._stop_reason or LIMIT
+        if first:
+            with contextlib.suppress(OSError), open(self._path(STOP_FILE), "x") as file:
+                file.write(LIMIT)
+        return first
+
+    def _run(self) -> None:
+        try:
+            if hasattr(signal, "pthread_sigmask"):
+                signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            self._faults.guard(None, self._watch)
+            self._faults.guard(None, self._conclude)
+        finally:
+            self._running.release()
+
+    def _watch(self) -> None:
+        pause, cost = 0.01, 0.0
+        while not self._wake.acquire(timeout=pause):
+            spent = time.thread_time()
+            if not self._faults.guard(True, self._look):
+                return
+            # A look that is dear only once, as the first is, should not set the pace.
+            cost += (min(time.thread_time() - spent, 2 * cost + 0.0005) - cost) / 4
+            now, began = time.monotonic(), self._sampler.began
+            pause = pause_between_looks(now - self._started, None if began is None else now - began, cost)
+            if self.settings.get("max_steps") or self.settings.get("max_seconds"):
+                pause = min(pause, max(0.02, cost * 20))
+
+    def _look(self) -> bool:
+        """False in a process that is never to be probed."""
+        snapshot = snapshot_thread(*self._watched)
+        if snapshot.loading_data:
+            return False
+        self._send(self._sampler.look(snapshot), snapshot)
+        now = time.monotonic()
+        if self._writer and now - self._flushed >= _FLUSH_PERIOD:
+            self._flushed = now
+            self._writer.flush()
+        if self._writer and now - self._beaten >= _BEAT_PERIOD:
+            self._beaten = now
+            self._beat()
+        if self._is_past_limit(now) and self.reach_limit():
+            _interrupt_script()
+        return True
+
+    def _send(self, frames: list[Frame], snapshot: Snapshot) -> None:
+        """Launchers run none of the user's code, and most of a script's own children do not train."""
+        if self._writer is None:
+            trains = self._sampler.clock.step is not None
+            ran_user_code = snapshot.place or any(kind == "loaded" for kind, _ in frames)
+            self._unsent = [*self._unsent, *frames][-100:]
+            if not (self.invited or trains or (ran_user_code and not self._nested)):
+                return
+            self._writer = self._open()
+            frames, self._unsent = self._unsent, []
+        for kind, fields in frames:
+            self._writer.put(kind, **fields)
+
+    def _open(self) -> StreamWriter:
+        rank, world_size = rank_and_world()
+        writer = StreamWriter(self.settings["folder"], f"rank{rank}")
+        writer.put(
+            "hello",
+            rank=rank,
+            world_size=world_size,
+            host=host_name(),
+            pid=self.pid,
+            python=sys.version.split()[0],
+            argv=[str(word) for word in sys.argv],
+            exact=bool(self.settings.get("exact")),
+            nested=self._nested,
+        )
+        return writer
+
+    def _beat(self) -> None:
+        with contextlib.suppress(OSError):
+            try:
+                os.utime(self._path(HEARTBEAT_FILE))
+            except FileNotFoundError:
+                os.close(os.open(self._path(HEARTBEAT_FILE), os.O_WRONLY | os.O_CREAT, 0o666))
+        # Where there is a launcher, stopping is its job.
+        if self._own_run and self._stop_reason is None and os.path.exists(self._path(STOP_FILE)):
+            with open(self._path(STOP_FILE), encoding="utf-8", errors="replace") as file:
+                self._stop_reason = file.read() or "requested"
+            _interrupt_script()
+
+    def _is_past_limit(self, now: float) -> bool:
+        clock, began = self._sampler.clock, self._sampler.began
+        if clock.step is None or began is None:
+            return False
+        steps, seconds = self.settings.get("max_steps"), self.settings.get("max_seconds")
+        # A run that is beyond the limit when first seen was resumed from a checkpoint.
+        self._first_step = self._first_step or (now, clock.step if steps and clock.step > steps else 0)
+        # The wrapper around backward stops an exact run at the very step.
+        counted = steps is not None and clock.source != "exact" and clock.step - self._first_step[1] >= steps
+        return counted or (seconds is not None and now - self._first_step[0] >= seconds)
+
+    def _conclude(self) -> None:
+        if self._ending is None:
+            return
+        snapshot, reason, crash = self._ending
+        self._send(self._faults.guard([], self._sampler.look, snapshot, True), snapshot)
+        if self._writer is None and crash and not self._nested and (snapshot.place or "Syntax" in crash["exception"]):
+            self._writer = self._open()
+        if self._writer:
+            if crash:
+                self._writer.put("crash", **crash, place=snapshot.place)
+            self._writer.put(
+                "end",
+                reason=LIMIT if self._stop_reason == LIMIT and not crash else reason,
+                step=self._sampler.clock.step,
+                probe_cpu_seconds=round(time.thread_time(), 4),
+                wall_seconds=round(time.monotonic() - self._started, 4),
+                faults=self._faults.seen,
+            )
+            self._writer.flush()
+        if self._own_run:
+            self._own_run.record_end(reason, self._stop_reason)
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.settings["folder"], name)
+
+
+def _interrupt_script() -> None:
+    """As Ctrl-C would. A real signal also wakes a main thread that sleeps."""
+    if os.name == "posix":
+        os.kill(os.getpid(), signal.SIGINT)
+    else:
+        _thread.interrupt_main()
