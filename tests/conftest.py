@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from pulse_agent.cli.main import pulse as pulse_group
 from pulse_agent.project import Project
+from tests.support.model_server import model_server  # noqa: F401
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 

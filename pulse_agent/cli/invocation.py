@@ -50,7 +50,10 @@ def open_project(start: Path | None = None, emit: Emit = show, offer_roots: bool
     from pulse_agent.config.roots import offer_data_roots
 
     found = find_project(start)
-    settings = load_settings(found, flags, emit)
+    # A command run from the chat inherits the chat's flags.
+    inherited = click.get_current_context().meta.get("flags", {})
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings = load_settings(found, {**inherited, **given}, emit)
     project = with_declared_roots(found, settings)
     if offer_roots and offer_data_roots(project, ask):
         return open_project(start, emit, **flags)

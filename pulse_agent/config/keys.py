@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
@@ -15,5 +16,5 @@ class Keys(BaseModel):
 class NeedsTrust:
     """Marks a key that names an endpoint, a program or a root, or that loosens safety."""
 
-    unless: tuple[object, ...] = ()
+    unless: Container[object] = ()
     """Values that only make things safer, which an untrusted project may set."""
