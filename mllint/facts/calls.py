@@ -20,6 +20,7 @@ from mllint.facts.values import (
     Dict,
     Event,
     Function,
+    GradientRead,
     Instance,
     Record,
     Ref,
@@ -46,6 +47,8 @@ def _attribute(machine: Machine, node: ast.Attribute) -> Value:
     base = machine.value(node.value)
     if type(base) is Dict and node.attr in ("items", "keys", "values"):
         return Attr(base, node.attr)
+    if node.attr in ("grad", "_grad"):
+        GradientRead(machine, node)
     found = attribute(machine, base, node.attr)
     if type(found) is Function and found.bound and {"property", "cached_property"} & {*decorator_names(found)}:
         return invoke(machine, node, found, [], {})
@@ -83,6 +86,7 @@ def invoke(
     if not exact:
         call.spread = True
     result = _dispatch(machine, call, callee)
+    call.end = len(machine.events)
     if result is None:
         return call
     call.result = result
@@ -111,6 +115,8 @@ def _dispatch(machine: Machine, call: Call, callee: Value) -> Value | None:
         if isinstance(method := attribute(machine, callee, name), Function):
             call.target = method
             return follow(machine, call, method)
+    if type(callee) is Call and callee.attrs and callee.name.startswith(("torchvision.models.", "timm.")):
+        model = BUILT["a classifier with a new head"]
     return model(machine, call) if model else None
 
 
@@ -136,7 +142,10 @@ def _invoke_each(
         machine.leave()
     for writes in arms:
         machine.join(None, writes, {})
-    return either(results[0], results[1], callee.test) if paired else any_of(results)
+    result = either(results[0], results[1], callee.test) if paired else any_of(results)
+    if isinstance(result, Choice) and result not in results:
+        result.of_callees = True
+    return result
 
 
 def instantiate(machine: Machine, cls: Class, call: Call | None) -> Instance:
@@ -196,6 +205,7 @@ def run_function(machine: Machine, function: Function, call: Call | None) -> Val
     scope = machine.scope = Scope(function.scope.module, function.scope, machine.branches, function)
     decorators = [machine.value(decorator) for decorator in getattr(node, "decorator_list", ())]
     _bind_arguments(machine, function, call, decorators)
+    scope.parameters = dict(scope.names)
     for decorator in decorators:
         machine.enter(With(node, decorator))
     if isinstance(node, ast.Lambda):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from mllint.facts.constants import truth
 from mllint.facts.values import Call, Const, Event, Function, Op, Value
 
 if TYPE_CHECKING:
@@ -122,20 +123,30 @@ def conditions(event: Event, relative_to: Event | Frame) -> list[Branch]:
 
 def exclusive(first: Event, second: Event) -> bool:
     """Whether one pass through the code cannot reach both, because they need opposite answers to one test."""
-    answers = dict(_answers(first))
-    return bool(answers) and any(answers.get(question, answer) != answer for question, answer in _answers(second))
+    if first.context is second.context:
+        return False
+    known = answers(first)
+    return bool(known) and any(known.get(asked, answer) != answer for asked, answer in answers(second).items())
 
 
-def _answers(event: Event) -> Iterator[tuple[object, bool]]:
-    for frame in event.context:
-        if isinstance(frame, Branch):
-            test = frame.test
-            if isinstance(test, Op) and test.op in ("Eq", "NotEq", "Is", "IsNot"):
-                left, right = test.operands[:2]
-                question = (left, repr(right.value) if isinstance(right, Const) else right)
-                yield question, frame.arm == (test.op in ("Eq", "Is"))
-            else:
-                yield test, frame.arm
+def answers(event: Event) -> dict[object, bool]:
+    """What the branches around an event take for granted, in the terms of `question`."""
+    return dict(question(frame.test, frame.arm) for frame in event.context if type(frame) is Branch)
+
+
+def question(test: Value, answer: bool) -> tuple[object, bool]:
+    """A test and its answer in a form that is equal for `x == 1`, `not x != 1` and the same written twice."""
+    while isinstance(test, Op) and test.op == "Not":
+        test, answer = test.operands[0], not answer
+    if isinstance(test, Op) and test.op in ("Eq", "NotEq", "Is", "IsNot"):
+        left, right = test.operands[:2]
+        return (left, repr(right.value) if isinstance(right, Const) else right), answer == (test.op in ("Eq", "Is"))
+    return test, answer
+
+
+def by_default(event: Event) -> bool:
+    """Whether no setting has to be changed from its default for the event to happen."""
+    return all(truth(branch.test) in (None, branch.arm) for branch in frames(event, Branch))
 
 
 def lift(event: Event, scope: Scope) -> Event | None:

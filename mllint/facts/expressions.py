@@ -25,11 +25,10 @@ from mllint.facts.values import (
     Unknown,
     Value,
 )
+from mllint.facts.vocabulary import words
 
 # Loops over these see the elements of their first argument.
-_PASS_THROUGH = frozenset(
-    "tqdm trange list tuple iter reversed sorted track progress_bar cycle islice log_every ModuleList".split()
-)
+_PASS_THROUGH = words("tqdm list tuple iter reversed sorted track progress_bar cycle islice log_every ModuleList")
 
 
 @reads(ast.Constant)
@@ -173,9 +172,11 @@ def _is_slice(index: Value) -> bool:
 
 
 def _each_option(choice: Choice, parts: list[Value]) -> Value:
-    if len(parts) == len(choice.options) == 2 and not any(isinstance(option, Choice) for option in choice.options):
-        return either(parts[0], parts[1], choice.test)
-    return any_of(parts)
+    paired = len(parts) == len(choice.options) == 2 and not any(isinstance(one, Choice) for one in choice.options)
+    result = either(parts[0], parts[1], choice.test) if paired else any_of(parts)
+    if isinstance(result, Choice) and result not in parts:
+        result.of_callees = choice.of_callees
+    return result
 
 
 def element(machine: Machine, node: ast.AST, iterable: Value) -> Value:
@@ -188,7 +189,7 @@ def element(machine: Machine, node: ast.AST, iterable: Value) -> Value:
             return Seq(machine, node, [Item(machine, node, iterable, None), element(machine, node, args[0])])
         if iterable.name == "builtins.zip" and not iterable.spread:
             return Seq(machine, node, [element(machine, node, arg) for arg in args])
-        if iterable.method in _PASS_THROUGH and args and iterable.method != "trange":
+        if iterable.method in _PASS_THROUGH and args:
             return element(machine, node, args[0])
         if isinstance(receiver, Dict) and iterable.method in ("values", "items"):
             value = any_of([*(receiver.attrs or {}).values(), *receiver.rest])

@@ -30,7 +30,7 @@ def parents(value: Value) -> Sequence[Value]:
 
 
 def ancestors(value: Value, stop: Callable[[Value], bool] | None = None) -> Iterator[Value]:
-    """The value and all that it was computed from, nearest first. Those that `stop` accepts are given but not opened."""
+    """The value and all it was computed from, nearest first. Those that `stop` accepts are given but not opened."""
     seen = {value}
     pending = [value]
     for current in pending:

@@ -65,9 +65,8 @@ def _getattr(machine: Machine, call: Call) -> Value | None:
 
 @models(FUNCTIONS, "builtins.setattr")
 def _setattr(machine: Machine, call: Call) -> Value | None:
-    name = text(call.argument(1))
-    if name and len(call.args) == 3 and isinstance(call.node, ast.expr):
-        store_attribute(machine, call.node, call.args[0], name, call.args[2])
+    if len(call.args) == 3 and isinstance(call.node, ast.expr):
+        store_attribute(machine, call.node, call.args[0], text(call.args[1]) or f"#{call.order}", call.args[2])
     return None
 
 
@@ -160,6 +159,13 @@ def _sequential(machine: Machine, call: Call) -> Value | None:
         result = invoke(machine, call.node, layer, [result], {})
     machine.active.pop()
     return result
+
+
+@models(BUILT, "a classifier with a new head")
+def _new_head(machine: Machine, call: Call) -> Value | None:
+    replaced = call.callee.attrs or {}
+    head = next((replaced[name] for name in ("fc", "classifier", "head") if name in replaced), None)
+    return invoke(machine, call.node, head, [call], {}) if head else None
 
 
 def layers_of(sequential: Call) -> list[Value]:

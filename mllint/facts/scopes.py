@@ -11,15 +11,16 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from mllint.facts.values import Function, Value
+from mllint.facts.vocabulary import words
 from mllint.source import Source, SourceError
 from mllint.workspace import Workspace
 
 
 # A folder or script of the same name never hides these: `examples/keras/` is not Keras.
-LIBRARIES = frozenset(
+LIBRARIES = words(
     "torch torchvision numpy pandas scipy sklearn imblearn keras tensorflow jax flax optax transformers accelerate "
     "lightning pytorch_lightning lightning_fabric timm argparse os sys math time random typing dataclasses copy json "
-    "collections functools itertools logging pathlib re tqdm yaml hydra omegaconf matplotlib PIL __future__".split()
+    "collections functools itertools logging pathlib re tqdm yaml hydra omegaconf matplotlib PIL __future__"
 )
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py", "pulse.json")
 _MAX_LEVELS_UP = 5
@@ -36,6 +37,7 @@ class Scope:
         self.born = born
         self.function = function
         self.names: dict[str, Value] = {}
+        self.parameters: dict[str, Value] = {}
         self.outer: dict[str, Scope] | None = None  # Where its `global` and `nonlocal` names live.
         self.returns: list[tuple[Value, int]] = []
         self.yields: list[Value] | None = None

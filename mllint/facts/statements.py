@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import ast
 
+from mllint.facts.calls import invoke
 from mllint.facts.constants import truth
 from mllint.facts.context import Branch, Loop, With
 from mllint.facts.expressions import assign, element, operate
 from mllint.facts.machine import Machine, Writes, reads, soften
 from mllint.facts.scopes import Scope, bound_names, walk_statements
-from mllint.facts.values import NONE, Class, Const, Exit, Function, Mention, Seq, Unknown, Value
+from mllint.facts.values import NONE, Attr, Class, Const, Exit, Function, Seq, Unknown, Value
 
+MEANT_AS_CALLS = ("zero_grad", "step", "backward", "eval", "train", "update", "cuda")
 _MAX_UNROLLED = 3
 
 
 @reads(ast.Expr)
 def _expression(machine: Machine, node: ast.Expr) -> None:
-    if type(node.value) is ast.Attribute:
-        Mention(machine, node.value, machine.value(node.value.value))
+    if type(node.value) is ast.Attribute and node.value.attr in MEANT_AS_CALLS:
+        # Read as the call that was meant, so that one slip is one finding.
+        method = machine.value(node.value)
+        if isinstance(method, Attr | Function):
+            invoke(machine, node.value, method, [], {})
     elif type(node.value) is not ast.Constant:
         machine.value(node.value)
 

@@ -60,6 +60,8 @@ class Attr(Value):
 class Choice(Value):
     """One of several values, after a branch. With a `test`, `options` is (if true, if false)."""
 
+    of_callees = False  # The results of calling each of several functions or models.
+
     def __init__(self, options: Sequence[Value], test: Value | None = None) -> None:
         self.options = options
         self.test = test
@@ -147,6 +149,7 @@ class Call(Event):
     result: Value | None = None
     target: Function | Class | None = None
     skipped = False  # Project code that was not followed, so anything may have happened in it.
+    end = 0  # Where the events that it led to end.
     spread = False  # It has `*args` or `**kwargs` that could not be expanded.
 
     def __init__(self, machine: Machine, node: ast.AST, callee: Value, args: list[Value], kwargs: dict[str, Value]):
@@ -228,13 +231,8 @@ class Store(Event):
         self.value = value
 
 
-class Mention(Event):
-    """An attribute that stands alone as a statement."""
-
-    def __init__(self, machine: Machine, node: ast.Attribute, base: Value) -> None:
-        Event.__init__(self, machine, node)
-        self.base = base
-        self.name = node.attr
+class GradientRead(Event):
+    """A look at a tensor's `.grad`."""
 
 
 class Exit(Event):

@@ -1,0 +1,1 @@
+"""What the events of a file mean in PyTorch, Lightning, Accelerate and Transformers."""

@@ -1,0 +1,153 @@
+"""Backward passes, the graphs that they run through, and what cuts a graph."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mllint.facts.constants import options, truth
+from mllint.facts.context import Frame, With, between, root_of, within
+from mllint.facts.flow import ancestors
+from mllint.facts.index import Facts, derived
+from mllint.facts.pytorch.networks import enclosing_calls
+from mllint.facts.values import Attr, Call, Event, GradientRead, Instance, Item, Op, Ref, Store, Unknown, Value
+from mllint.facts.vocabulary import words
+
+_NO_GRAD = ("torch.no_grad", "torch.inference_mode", "torch.autograd.no_grad")
+_CUTTING_METHODS = words("detach item numpy tolist argmax argmin long int bool round eq ne gt lt ge le argsort")
+_CUTTING_FUNCTIONS = words(
+    "torch.tensor torch.Tensor torch.FloatTensor torch.from_numpy torch.argmax torch.argmin torch.round torch.eq "
+    "builtins.float builtins.int"
+)
+_SIZES = words("size shape numel dim ndim dtype device len zeros_like ones_like randn_like rand_like new_zeros")
+_COMPARISONS = words("Eq NotEq Lt LtE Gt GtE")
+_TORCH_USERS = words("torch accelerate lightning deepspeed transformers")
+
+
+class Backward(NamedTuple):
+    """A backward pass. `driver` is the accelerator, Fabric or engine that is handed the loss, if one is."""
+
+    call: Call
+    loss: Value
+    scaler: Value | None = None
+    driver: Value | None = None
+
+    @property
+    def order(self) -> int:
+        return self.call.order
+
+
+@derived
+def backwards(facts: Facts) -> list[Backward]:
+    found = []
+    for call in facts.named("backward", "manual_backward"):
+        if call.target or (call.args and not facts.libraries & _TORCH_USERS):
+            continue
+        loss, driver = call.receiver, None
+        if call.args and (loss is None or _may_drive(loss)):
+            loss, driver = call.args[-1 if call.name else 0], loss
+        if loss is None:
+            continue
+        scaling = next((one for one in options(loss) if isinstance(one, Call) and one.method == "scale"), None)
+        if scaling and scaling.args:
+            found.append(Backward(call, scaling.args[0], scaling.receiver, driver))
+        else:
+            found.append(Backward(call, loss, None, driver))
+    return found
+
+
+def _may_drive(value: Value) -> bool:
+    """Tells `accelerator.backward(loss)` from `output.backward(gradient)`."""
+    if isinstance(value, Call):
+        return value.method[:1].isupper()
+    return isinstance(value, Unknown | Attr | Item | Instance)
+
+
+def grad_enabled(event: Event) -> bool | None:
+    """Whether the nearest `no_grad` or the like lets this event build a graph; None if a variable decides."""
+    for frame in reversed(event.context):
+        if type(frame) is With:
+            for manager in options(frame.manager):
+                name = manager.name if isinstance(manager, Call | Ref) else ""
+                if name in _NO_GRAD:
+                    return False if manager is frame.manager else None
+                if name == "torch.enable_grad":
+                    return True
+                if name.endswith("set_grad_enabled") and isinstance(manager, Call):
+                    return truth(manager.argument(0, "mode"), firm=True)
+    return True
+
+
+def cuts_graph(value: Value) -> bool:
+    """Whether no gradient flows from this value to what it was computed from."""
+    if type(value) is Call:
+        if value.name in _CUTTING_FUNCTIONS or value.name.startswith("numpy."):
+            return True
+        return (value.receiver is not None and value.method in _CUTTING_METHODS) or grad_enabled(value) is False
+    if type(value) is Op:
+        return value.op in _COMPARISONS
+    if type(value) is Attr:
+        return value.name in ("data", "indices")
+    return is_index_of_max(value)
+
+
+def is_index_of_max(value: Value) -> bool:
+    """`torch.max(x, 1)[1]` and the like."""
+    if not (isinstance(value, Item) and isinstance(value.base, Call)):
+        return False
+    return value.base.method in ("max", "min", "topk", "sort") and getattr(value.index, "value", None) in (1, -1)
+
+
+def is_size(value: Value) -> bool:
+    """Whether it only describes a tensor, and carries none of its numbers."""
+    return (type(value) is Call and value.method in _SIZES) or (type(value) is Attr and value.name in _SIZES)
+
+
+def _ends_graph(value: Value) -> bool:
+    return cuts_graph(value) or is_size(value)
+
+
+def graph(loss: Value) -> list[Value]:
+    """The values that a gradient of `loss` reaches, and the first ones that it does not."""
+    return list(ancestors(loss, _ends_graph))
+
+
+@derived
+def _graphs(facts: Facts) -> dict[Call, set[Value]]:
+    found = {}
+    for backward in backwards(facts):
+        reached = {value for value in graph(backward.loss) if not _ends_graph(value)}
+        contexts = {value.context: value for value in reached if isinstance(value, Event)}
+        found[backward.call] = reached.union(*map(enclosing_calls, contexts.values()))
+    return found
+
+
+def reach(facts: Facts, backward: Backward) -> set[Value]:
+    """The values that a backward pass runs through, and the calls that those were computed in."""
+    return _graphs(facts)[backward.call]
+
+
+@derived
+def trained(facts: Facts) -> dict[Value, Backward]:
+    """For each value that some backward pass runs through, the first such pass."""
+    return {value: backward for backward in reversed(backwards(facts)) for value in reach(facts, backward)}
+
+
+@derived
+def _direct_uses(facts: Facts) -> list[Event]:
+    stores = (store for store in facts.of_kind(Store) if store.key in ("grad", "_grad"))
+    calls = facts.named("grad", "register_hook", "register_backward_hook", "register_full_backward_hook")
+    return sorted([*facts.of_kind(GradientRead), *stores, *calls], key=lambda event: event.order)
+
+
+def handles_gradients(facts: Facts, frame: Frame) -> bool:
+    """Whether code in the frame reads or writes gradients itself, as manual SGD and saliency maps do."""
+    return bool(within(_direct_uses(facts), frame))
+
+
+@derived
+def _global_switches(facts: Facts) -> list[Call]:
+    return [call for call in facts.named("set_grad_enabled") if call.discarded]
+
+
+def surely_builds_graph(facts: Facts, event: Event) -> bool:
+    return grad_enabled(event) is True and not between(_global_switches(facts), root_of(event).start, event.order)

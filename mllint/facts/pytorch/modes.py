@@ -1,0 +1,96 @@
+"""Whether a model is in training or evaluation mode when it is applied."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mllint.facts.constants import truth
+from mllint.facts.context import Loop, between, conditions, exclusive, frames, root_of
+from mllint.facts.index import Facts, derived
+from mllint.facts.names import Super
+from mllint.facts.pytorch.networks import applied, holds
+from mllint.facts.values import Call, Event, Exit, Value
+
+_MAX_SWITCHES = 64
+
+
+class Switch(NamedTuple):
+    """`model.train()`, `model.eval()`, or (`training` None) something that may be either."""
+
+    call: Call
+    model: Value
+    training: bool | None
+
+    @property
+    def order(self) -> int:
+        return self.call.order
+
+
+@derived
+def switches(facts: Facts) -> list[Switch]:
+    found = []
+    for call in facts.named("train", "eval"):
+        mode = call.argument(0, "mode")
+        if call.receiver is None or len(call.inputs) > (call.method == "train"):
+            continue
+        if call.target and not any(inner.method == call.method for inner in _super_calls_in(facts, call)):
+            continue  # The project's own `train()`, unless it passes the mode on.
+        training = call.method == "train" and (mode is None or truth(mode, firm=True))
+        found.append(Switch(call, call.receiver, training))
+    return found
+
+
+def _super_calls_in(facts: Facts, call: Call) -> list[Call]:
+    inner = between(facts.calls, call.order + 1, call.end)
+    return [one for one in inner if isinstance(one.receiver, Super)]
+
+
+def reaching(facts: Facts, forward: Call, *also: Event) -> list[Switch]:
+    """The switches that may be the latest when a model is applied: in the first round of its loops, and in later ones.
+
+    Events in `also` are known to happen too, which rules out the branches that exclude them.
+    """
+    model = applied(forward)
+    loops = frames(forward, Loop)
+    end = loops[0].end if loops else forward.order
+    nearby = between(switches(facts), root_of(forward).start, end)[-_MAX_SWITCHES:]
+    own = [one for one in nearby if model and holds(facts, one.model, model)]
+    before = [one for one in own if one.order < forward.order and not _excluded(one, forward, *also)]
+    found = _with_alternatives(before)
+    for loop in reversed(loops):
+        if before and before[-1].call in loop:
+            break
+        later = [one for one in own if one.call in loop and not _leaves(facts, one, loop)]
+        found += _with_alternatives([one for one in later if not _fixed_apart(one, forward, loop)])
+    return found
+
+
+def _excluded(switch: Switch, *events: Event) -> bool:
+    return any(exclusive(switch.call, event) for event in events)
+
+
+def _fixed_apart(switch: Switch, forward: Call, loop: Loop) -> bool:
+    """Whether the two are in opposite arms of a test that stays the same in every round of the loop."""
+    tests = [branch.test for branch in conditions(switch.call, loop)]
+    varying = any(isinstance(test, Event) and test in loop for test in tests)
+    return exclusive(switch.call, forward) and not varying
+
+
+def _with_alternatives(candidates: list[Switch]) -> list[Switch]:
+    """The last switch; if the other arm of its branch sets the opposite mode, a stand-in that may be either."""
+    if not candidates:
+        return []
+    last = candidates[-1]
+    if any(other.training != last.training and exclusive(other.call, last.call) for other in candidates[-4:-1]):
+        return [last._replace(training=None)]
+    return [last]
+
+
+def _leaves(facts: Facts, switch: Switch, loop: Loop) -> bool:
+    """Whether the loop surely ends after this switch."""
+    for leaving in between(facts.of_kind(Exit), switch.order, loop.end):
+        kind = type(leaving.node).__name__
+        ends = kind in ("Return", "Raise") or (kind == "Break" and frames(leaving, Loop)[-1] is loop)
+        if ends and leaving.scope is loop.scope and not conditions(leaving, switch.call):
+            return True
+    return False

@@ -1,0 +1,190 @@
+"""Which objects are models, what they are made of, and where they are applied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mllint.facts.constants import number, options, same
+from mllint.facts.context import Invocation
+from mllint.facts.index import Facts, derived
+from mllint.facts.values import Attr, Call, Choice, Dict, Event, Instance, Item, Ref, Seq, Unknown, Value
+from mllint.facts.vocabulary import words
+
+CONTAINERS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
+_MODEL_ZOOS = ("torchvision.models.", "timm.create_model", "torch.hub.load", "segmentation_models_pytorch.")
+_MODEL_BASES = ("torch.nn.", "torchvision.models.", "lightning.LightningModule", "lightning.core.", "transformers.")
+_MODEL_METHODS = ("parameters", "named_parameters", "eval", "train")
+_WEIGHTED = ("Linear", "Conv", "Embedding", "LSTM", "GRU", "RNN", "Norm", "Transformer", "Attention", "Bilinear")
+_DROPS_BY_DEFAULT = ("Transformer", "TransformerEncoderLayer", "TransformerDecoderLayer")
+_MAX_PARTS = 2_000
+
+
+def layer_kind(value: Value | None) -> str:
+    """`Linear` for what `nn.Linear(...)` built; empty for anything that is not one of PyTorch's own layers."""
+    if type(value) is Call and value.name.startswith("torch.nn.") and value.method[0].isupper():
+        return "" if value.method.endswith("Loss") or value.method == "Parameter" else value.method
+    return ""
+
+
+def is_module(value: Value | None) -> bool:
+    """Whether it is certainly an `nn.Module`."""
+    if type(value) is Instance:
+        return any(base.startswith(_MODEL_BASES) for base in value.cls.library_bases) and not _is_trainer(value)
+    if type(value) is Call:
+        return bool(layer_kind(value)) or is_ready_made(value)
+    if type(value) is Unknown:
+        return isinstance(value.annotation, Ref) and value.annotation.name == "torch.nn.Module"
+    if type(value) is Choice:
+        choices = options(value)
+        return bool(choices) and all(type(choice) is not Choice and is_module(choice) for choice in choices)
+    return False
+
+
+def _is_trainer(instance: Instance) -> bool:
+    return any(base.startswith("transformers.") and "Model" not in base for base in instance.cls.library_bases)
+
+
+def is_ready_made(value: Value | None) -> bool:
+    """A whole model from torchvision, timm, Transformers or the like."""
+    if not isinstance(value, Call):
+        return False
+    if value.name.startswith("transformers.") and value.method == "from_pretrained":
+        return "Model" in value.name or "For" in value.name
+    return value.name.startswith(_MODEL_ZOOS)
+
+
+def is_lightning(value: Value | None) -> bool:
+    return isinstance(value, Instance) and any(base.endswith("LightningModule") for base in value.cls.library_bases)
+
+
+@derived
+def used_as_models(facts: Facts) -> set[Value]:
+    """Objects of unknown origin that are treated as only a model is."""
+    calls = facts.method_calls(*_MODEL_METHODS)
+    return {one for call in calls if not call.inputs or call.method == "train" for one in options(call.receiver)}
+
+
+def is_model(facts: Facts, value: Value | None) -> bool:
+    return is_module(value) or any(option in used_as_models(facts) for option in options(value))
+
+
+def children(value: Value, *, registered_only: bool = False) -> Sequence[Value]:
+    """What a model or container holds directly."""
+    if isinstance(value, Choice):
+        return value.options
+    if isinstance(value, Seq):
+        return () if registered_only else value.items
+    if isinstance(value, Dict):
+        return () if registered_only else [*(value.attrs or {}).values(), *value.rest]
+    held = list(value.attrs.values()) if value.attrs and is_module(value) else []
+    if isinstance(value, Call) and layer_kind(value):
+        for argument in value.inputs:
+            held += children(argument) if isinstance(argument, Seq | Dict) else [argument]
+    return held
+
+
+def parts(model: Value, *, registered_only: bool = False) -> list[Value]:
+    """The model and everything in it, at any depth."""
+    found = {model: None}
+    pending = [model]
+    while pending and len(found) < _MAX_PARTS:
+        for child in children(pending.pop(), registered_only=registered_only):
+            if child not in found:
+                found[child] = None
+                pending.append(child)
+    return list(found)
+
+
+@derived
+def _known_parts(facts: Facts) -> dict[Value, set[Value]]:
+    return {}
+
+
+def holds(facts: Facts, whole: Value, part: Value) -> bool:
+    """Whether `part` is the model `whole`, or something in it."""
+    if same(whole, part):
+        return True
+    known = _known_parts(facts)
+    if whole not in known:
+        known[whole] = set(parts(whole))
+    while part not in known[whole] and isinstance(part, Attr | Item):
+        part = part.base
+    return any(option in known[whole] for option in options(part))
+
+
+def overlap(facts: Facts, first: Value, second: Value) -> bool:
+    return holds(facts, first, second) or holds(facts, second, first)
+
+
+def has_weights(value: Value) -> bool:
+    return any(is_ready_made(part) or any(word in layer_kind(part) for word in _WEIGHTED) for part in parts(value))
+
+
+def mode_dependence(facts: Facts, model: Value) -> str | None:
+    """What makes a model act differently in training: `dropout`, `batch norm`. Empty if nothing; None if unknown."""
+    unknown = not is_module(model)
+    for part in parts(model):
+        if reason := _depends_on_mode(part):
+            return reason
+        if isinstance(part, Instance) and part.call and part.call.skipped:
+            twins = (other for other in facts.instances if other.cls is part.cls and other.attrs)
+            reasons = (_depends_on_mode(inner) for inner in parts(next(twins, part)))
+            if reason := next(filter(None, reasons), ""):
+                return reason
+        unknown = unknown or (part in _called(facts) and not is_module(part) and not _is_plain_function(part))
+    return None if unknown else ""
+
+
+def _is_plain_function(value: Value) -> bool:
+    return isinstance(value, Ref) or (isinstance(value, Call) and value.name.startswith("torch.nn."))
+
+
+@derived
+def _called(facts: Facts) -> set[Value]:
+    return {call.callee for call in facts.calls if not call.target}
+
+
+def _depends_on_mode(part: Value) -> str:
+    if isinstance(part, Instance):
+        return "code that depends on `self.training`" if "training" in (part.reads or ()) else ""
+    if not isinstance(part, Call):
+        return ""
+    kind = layer_kind(part)
+    if "BatchNorm" in kind:
+        return "batch norm"
+    if is_ready_made(part):
+        return "dropout or batch norm"
+    if "Dropout" in kind:
+        rate, default = part.argument(0, "p"), True
+    else:
+        rate, default = part.argument(None, "dropout"), kind in _DROPS_BY_DEFAULT
+    return "dropout" if kind and (default if rate is None else number(rate) != 0) else ""
+
+
+def applied(call: Call) -> Value | None:
+    """The object that a call applies: `model` in `model(x)` and in `model.forward(x)`."""
+    return call.receiver if call.method == "forward" else call.callee
+
+
+@derived
+def forwards(facts: Facts) -> list[Call]:
+    """The calls that apply a model, other than those that one model makes to its own layers."""
+    found: list[Call] = []
+    used = used_as_models(facts)
+    end = 0
+    for call in facts.calls:
+        if call.name or call.order < end:
+            continue
+        model = applied(call)
+        if model in used or is_module(model):
+            found.append(call)
+            end = call.end
+    return found
+
+
+def enclosing_calls(event: Event) -> Iterator[Call]:
+    return (frame.call for frame in event.context if type(frame) is Invocation)
+
+
+def output_of(call: Call) -> Value:
+    return call.result or call

@@ -1,0 +1,80 @@
+"""Which objects are optimizers, gradient scalers and schedulers, and what they were built on."""
+
+from __future__ import annotations
+
+from mllint.facts.constants import options
+from mllint.facts.flow import ancestors
+from mllint.facts.index import Facts, derived
+from mllint.facts.values import Call, Instance, Ref, Unknown, Value
+from mllint.facts.vocabulary import words
+
+_OPTIMIZER_HOMES = ("torch.optim.", "bitsandbytes.optim.", "apex.optimizers.", "timm.optim.", "torch_optimizer.")
+_OTHER_OPTIMIZERS = words("transformers.AdamW transformers.Adafactor transformers.optimization.AdamW")
+
+
+def _class_names(value: Value | None) -> list[str]:
+    """The library classes that a value is, derives from, or is annotated as."""
+    if isinstance(value, Call):
+        return [value.name]
+    if isinstance(value, Instance):
+        return value.cls.library_bases
+    if isinstance(value, Unknown) and isinstance(value.annotation, Ref):
+        return [value.annotation.name]
+    return []
+
+
+def _names_scheduler(name: str) -> bool:
+    if name.startswith("transformers."):
+        return ".get_" in name and "schedule" in name
+    return name.startswith(("torch.optim.lr_scheduler.", "torch.optim.swa_utils.SWALR", "timm.scheduler."))
+
+
+def _names_optimizer(name: str) -> bool:
+    if name in _OTHER_OPTIMIZERS:
+        return True
+    return name.startswith(_OPTIMIZER_HOMES) and not _names_scheduler(name) and ".swa_utils." not in name
+
+
+def is_optimizer(value: Value | None) -> bool:
+    return any(_names_optimizer(name) for option in options(value) for name in _class_names(option))
+
+
+def is_scheduler(value: Value | None) -> bool:
+    return any(_names_scheduler(name) for option in options(value) for name in _class_names(option))
+
+
+def is_scaler(value: Value | None) -> bool:
+    return any(name.endswith("GradScaler") for option in options(value) for name in _class_names(option))
+
+
+@derived
+def _constructions(facts: Facts) -> list[Call]:
+    homes = (*_OPTIMIZER_HOMES, "transformers.", "timm.scheduler.")
+    return [call for call in facts.calls if call.name.startswith(homes)]
+
+
+@derived
+def optimizers(facts: Facts) -> list[Call]:
+    """The calls that build one of a library's optimizers."""
+    return [call for call in _constructions(facts) if _names_optimizer(call.name) and call.inputs]
+
+
+@derived
+def schedulers(facts: Facts) -> list[Call]:
+    return [call for call in _constructions(facts) if _names_scheduler(call.name)]
+
+
+def _lists_parameters(value: Value) -> bool:
+    return isinstance(value, Call) and value.method in ("parameters", "named_parameters")
+
+
+def owners(optimizer: Value) -> list[Value]:
+    """The models whose parameters an optimizer was given; none if that is unknown, or it was given plain tensors."""
+    found: list[Value] = []
+    for option in options(optimizer):
+        built = option.call if isinstance(option, Instance) else option
+        given = built.argument(0, "params") if isinstance(built, Call) and is_optimizer(option) else None
+        for source in ancestors(given, _lists_parameters) if given else ():
+            if isinstance(source, Call) and _lists_parameters(source) and source.receiver:
+                found.append(source.receiver)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,94 @@
+"""Learning-rate schedules: where they step, and whether their horizon counts batches or epochs."""
+
+from __future__ import annotations
+
+from mllint.facts.constants import number, options, same
+from mllint.facts.context import Loop, frames
+from mllint.facts.flow import ancestors
+from mllint.facts.index import Facts, derived
+from mllint.facts.pytorch.updates import Update, updates
+from mllint.facts.values import Call, Const, Op, Seq, Value
+
+# The argument that says how long each schedule lasts, or how often it decays.
+_HORIZONS = {
+    "StepLR": (1, "step_size"),
+    "MultiStepLR": (1, "milestones"),
+    "CosineAnnealingLR": (1, "T_max"),
+    "CosineAnnealingWarmRestarts": (1, "T_0"),
+    "OneCycleLR": (2, "total_steps"),
+    "CyclicLR": (3, "step_size_up"),
+    "get_scheduler": (3, "num_training_steps"),
+}
+_MOST_EPOCHS = 100
+_FASTEST_BATCH_DECAY = 0.98
+
+
+@derived
+def _steps_by_owner(facts: Facts) -> dict[Value, list[Call]]:
+    found: dict[Value, list[Call]] = {}
+    for call in facts.method_calls("step", "step_update"):
+        for owner in options(call.receiver):
+            found.setdefault(owner, []).append(call)
+    return found
+
+
+def steps_of(facts: Facts, scheduler: Call) -> list[Call]:
+    return _steps_by_owner(facts).get(scheduler, [])
+
+
+@derived
+def _updates_by_optimizer(facts: Facts) -> dict[Value, list[Update]]:
+    found: dict[Value, list[Update]] = {}
+    for update in updates(facts):
+        for optimizer in options(update.optimizer):
+            found.setdefault(optimizer, []).append(update)
+    return found
+
+
+def updates_of(facts: Facts, optimizer: Value | None) -> list[Update]:
+    return [update for option in options(optimizer) for update in _updates_by_optimizer(facts).get(option, ())]
+
+
+def epoch_loop(update: Update) -> Loop | None:
+    """The loop around the one over batches."""
+    loops = frames(update.step, Loop)
+    position = loops.index(update.loop) if update.loop else 0
+    return loops[position - 1] if position else None
+
+
+def unit(scheduler: Call, epochs: Loop | None) -> str | None:
+    """`batch` or `epoch`: what one `step()` of this schedule is meant to stand for, if the code shows it."""
+    kind = scheduler.method
+    position, keyword = _HORIZONS.get(kind, (2, "num_training_steps"))
+    horizon = scheduler.argument(position, keyword) if kind in _HORIZONS or kind.startswith("get_") else None
+    if horizon and any(isinstance(value, Call) and value.name == "builtins.len" for value in ancestors(horizon)):
+        return "batch"
+    if horizon and epochs and _is_count_of(horizon, epochs):
+        return "epoch"
+    if kind == "OneCycleLR" and (per_epoch := scheduler.argument(4, "steps_per_epoch")):
+        return "epoch" if number(per_epoch) == 1 else "batch"
+    if kind == "ExponentialLR":
+        return "epoch" if (number(scheduler.argument(1, "gamma")) or 1) <= _FASTEST_BATCH_DECAY else None
+    length = number(horizon.items[-1] if isinstance(horizon, Seq) and horizon.items else horizon)
+    rounds = number(_range_end(epochs)) if epochs else None
+    if kind in ("StepLR", "MultiStepLR", "CosineAnnealingLR"):
+        return "epoch" if length is not None and length <= min(rounds or _MOST_EPOCHS, 10 * _MOST_EPOCHS) else None
+    if kind == "CyclicLR" and horizon is None:
+        return "batch"
+    return "batch" if horizon and length and rounds and length > 10 * rounds else None
+
+
+def _range_end(loop: Loop) -> Value | None:
+    ranges = (value for value in ancestors(loop.iterable) if isinstance(value, Call)) if loop.iterable else ()
+    found = next((call for call in ranges if call.method in ("range", "trange") and call.args), None)
+    return found.args[min(len(found.args), 2) - 1] if found else None
+
+
+def _is_count_of(horizon: Value, loop: Loop) -> bool:
+    """Whether the horizon is the number of rounds of the loop, give or take a constant."""
+    end = _range_end(loop)
+    ends = [end, *(end.operands[:1] if isinstance(end, Op) and end.op == "Add" else ())]
+    if isinstance(horizon, Op) and horizon.op in ("Add", "Sub", "FloorDiv"):
+        horizon = horizon.operands[0]
+    equal = isinstance(horizon, Const) and number(horizon) is not None and number(horizon) in map(number, ends)
+    return equal or any(same(horizon, one) for one in ends)

@@ -1,0 +1,75 @@
+"""How to write a value in code at a given place, for messages and fixes."""
+
+from __future__ import annotations
+
+import ast
+
+from mllint.facts.constants import same
+from mllint.facts.context import between
+from mllint.facts.index import Facts
+from mllint.facts.scopes import Scope
+from mllint.facts.values import Attr, Call, Event, Instance, Ref, Store, Unknown, Value
+
+
+def receiver_text(call: Call) -> str:
+    """`self.optimizer` for `self.optimizer.step()`."""
+    function = getattr(call.node, "func", call.node)
+    return call.source.segment(function.value) if isinstance(function, ast.Attribute) else ""
+
+
+def callee_text(call: Call) -> str:
+    return call.source.segment(getattr(call.node, "func", call.node))
+
+
+def argument_text(call: Call, position: int | None, *keywords: str) -> str:
+    node = call.argument_node(position, *keywords)
+    return call.source.segment(node) if node else ""
+
+
+def name_hint(value: Value | None) -> str:
+    """The name that an unknown value goes by. It may break a tie; it is never the evidence."""
+    return value.name.lower() if isinstance(value, Unknown | Attr) else ""
+
+
+def spell(facts: Facts, value: Value | None, at: Event) -> str | None:
+    """An expression that is worth `value` where and when `at` happens."""
+    if value is None:
+        return None
+    visible = _visible(facts, at)
+    for name, held in visible.items():
+        if same(held, value):
+            return name
+    for name, held in visible.items():
+        for attribute, member in (held.attrs or {}).items() if isinstance(held, Instance) else ():
+            if same(member, value) and attribute.isidentifier():
+                return f"{name}.{attribute}"
+    if isinstance(value, Attr) and value.name.isidentifier() and (base := spell(facts, value.base, at)):
+        return f"{base}.{value.name}"
+    return None
+
+
+def _visible(facts: Facts, at: Event) -> dict[str, Value]:
+    """The variables in sight of an event, with the values they had then; the innermost and newest come first."""
+    stores = facts.of_kind(Store)
+    visible: dict[str, Value] = {}
+    scope: Scope | None = at.scope
+    while scope:
+        own = [store for store in stores if store.scope is scope and store.base is None]
+        for store in reversed(between(own, 0, at.order)):
+            visible.setdefault(str(store.key), store.value)
+        later = {store.key for store in own}
+        for name, held in (*scope.parameters.items(), *scope.names.items()):
+            if name not in later or name in scope.parameters:
+                visible.setdefault(name, held)
+        scope = scope.parent
+    return visible
+
+
+def spell_library(name: str, at: Event) -> str | None:
+    """How the file of `at` writes a library name such as `torch.nn.ModuleList`, given what it imports."""
+    spellings = []
+    for scope in (at.scope, at.scope.module.scope):
+        for alias, held in scope.names.items():
+            if isinstance(held, Ref) and f"{name}.".startswith(f"{held.name}."):
+                spellings.append(alias + name.removeprefix(held.name))
+    return min(spellings, key=lambda spelling: spelling.count("."), default=None)

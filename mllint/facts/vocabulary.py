@@ -1,0 +1,5 @@
+"""Sets of names, written compactly."""
+
+
+def words(names: str) -> frozenset[str]:
+    return frozenset(names.split())

@@ -1,0 +1,129 @@
+"""Fixes that take an activation out of the way of a loss."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from mllint.edits import Edit, Fix, Place, Remove, Replace, Unwrap
+from mllint.facts import Facts
+from mllint.facts.context import between, root_of
+from mllint.facts.flow import descendants, users
+from mllint.facts.pytorch.gradients import cuts_graph, is_size
+from mllint.facts.pytorch.losses import Loss, losses
+from mllint.facts.pytorch.networks import is_module, layer_kind
+from mllint.facts.pytorch.outputs import Output, keeps_values
+from mllint.facts.values import Attr, Call, Choice, Exit, Item, Seq, Store, Value
+from mllint.facts.vocabulary import words
+from mllint.rules._placing import statement_of
+from mllint.source import SourceError
+
+_READS_RANKING = words("argmax argsort size dim len")
+_PASSES_ON = words("detach numpy append cat stack extend")
+
+
+def first_per_activation(pairs: Sequence[tuple[Loss, Output]]) -> Iterator[tuple[Loss, Output, list[Loss]]]:
+    """Each activation once, with the first loss that it feeds and all of them."""
+    groups: dict[ast.AST, list[tuple[Loss, Output]]] = {}
+    for loss, output in pairs:
+        groups.setdefault(output.place.node, []).append((loss, output))
+    for group in groups.values():
+        yield *group[0], [loss for loss, _ in group]
+
+
+def removal(facts: Facts, output: Output) -> Edit | None:
+    """The edit that takes an activation out."""
+    call, layer = output.call, output.layer
+    if layer and _is_applied_by_sequential(facts, call):
+        holders = [user for user in users(facts)[layer] if layer_kind(user) == "Sequential" and isinstance(user, Call)]
+        listed = any(layer.node in getattr(holder.node, "args", ()) for holder in holders)
+        return Remove(layer) if listed else None
+    node = call.node
+    if not isinstance(node, ast.Call):
+        return None
+    inner = (
+        node.func.value if call.receiver and isinstance(node.func, ast.Attribute) else call.argument_node(0, "input")
+    )
+    if inner is None:
+        return None
+    statement = call.statement
+    if isinstance(statement, ast.Assign) and statement.value is node and len(statement.targets) == 1:
+        if call.source.segment(statement.targets[0]) == call.source.segment(inner):
+            return Remove(statement_of(call))
+    return Unwrap(call, inner)
+
+
+def _is_applied_by_sequential(facts: Facts, call: Call) -> bool:
+    earlier = between(facts.calls, max(call.order - 400, 0), call.order)
+    return any(one.node is call.node and one.end > call.order for one in earlier)
+
+
+def only_feeds(facts: Facts, output: Output, fed: Sequence[Loss], *, ranking: bool) -> bool:
+    """Whether nothing but these losses needs the activation's values; with `ranking`, an argmax may read them too."""
+    if any(call.skipped and is_module(call.callee) for call in facts.calls) or _is_imported_elsewhere(facts, output):
+        return False
+    allowed = {loss.call for loss in fed}
+    twins = [
+        call for call in facts.calls if (call.callee is output.layer if output.layer else call.node is output.call.node)
+    ]
+    twins += [call for call in facts.calls if output.layer and getattr(call.callee, "node", None) is output.layer.node]
+
+    def is_done(user: Value) -> bool:
+        return user in allowed or is_size(user) or (ranking and _reads_ranking(facts, user))
+
+    return all(is_done(user) or _passes_on(user) for call in twins for user in descendants(facts, call, is_done))
+
+
+def _reads_ranking(facts: Facts, user: Value) -> bool:
+    if not isinstance(user, Call):
+        return False
+    if user.method in ("max", "topk") and len(user.inputs) > bool(user.name):
+        halves = users(facts).get(user, ())
+        unused = (all(isinstance(one, Store) for one in users(facts).get(half, ())) for half in halves)
+        return all(cuts_graph(half) or idle for half, idle in zip(halves, unused, strict=True))
+    return user.method in _READS_RANKING
+
+
+def _passes_on(user: Value) -> bool:
+    if isinstance(user, Call):
+        return keeps_values(user) or user.method in _PASSES_ON or user.result is user.receiver is not None
+    if isinstance(user, Exit):
+        return user.scope.function is not root_of(user).function
+    return isinstance(user, Store | Choice | Seq | Item) or (isinstance(user, Attr) and user.name == "data")
+
+
+def _is_imported_elsewhere(facts: Facts, output: Output) -> bool:
+    """Whether a script that was not analysed may use the same model, and so its probabilities."""
+    home = output.place.source.path
+    imports = re.compile(rf"^\s*(from|import)\s[^\n]*\b{re.escape(home.stem)}\b".encode(), re.MULTILINE)
+    folders = {home.parent, facts.source.path.parent}
+    others = {path for folder in folders for path in folder.glob("*.py")} - {home, facts.source.path}
+    for path in sorted(others)[:200]:
+        try:
+            if imports.search(facts.workspace.read(path)):
+                return True
+        except SourceError:
+            continue
+    return False
+
+
+def at_predictions(facts: Facts, fed: Sequence[Loss], code: str) -> list[Edit]:
+    """Edits that rewrite what these losses are given; none if one of them is also given something else."""
+    nodes = {loss.call.node: loss.call for loss in fed}
+    if any(loss.call.node in nodes and loss not in fed for loss in losses(facts)):
+        return []
+    written = [(call.source, call.argument_node(0, "input")) for call in nodes.values()]
+    edits: list[Edit] = [Replace(Place(source, node), code) for source, node in written if node]
+    return edits if len(edits) == len(written) else []
+
+
+def undoing(facts: Facts, output: Output, fed: Sequence[Loss], inverse: str | None) -> Fix | None:
+    """Remove the activation if only the losses need it; otherwise undo it for them alone."""
+    edit = removal(facts, output)
+    if edit and only_feeds(facts, output, fed, ranking=True):
+        return Fix.review(f"Remove the {output.kind}", edit)
+    edits = at_predictions(facts, fed, inverse) if inverse else []
+    return (
+        Fix.review(f"Undo the {output.kind} for the loss, and keep it for its other users", *edits) if edits else None
+    )

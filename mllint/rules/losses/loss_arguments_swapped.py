@@ -1,0 +1,73 @@
+"""A loss that is given the target first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Place, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.flow import ancestors
+from mllint.facts.pytorch.gradients import cuts_graph, graph, is_size
+from mllint.facts.pytorch.losses import REGRESSION, losses
+from mllint.facts.pytorch.networks import applied, is_model
+from mllint.facts.values import Attr, Call, Instance, Item, Unknown, Value
+from mllint.rule import Rule
+from mllint.rules._setups import CLASSIFIER
+
+
+class LossArgumentsSwapped(Rule):
+    """PyTorch's losses take the prediction first. The other way round they compute something else, often without an
+    error."""
+
+    id = "loss-arguments-swapped"
+    severity = Severity.ERROR
+    advice = "Pass the prediction first and the target second."
+    fixes = Safety.REVIEW
+    leaves_alone = "Symmetric losses, and targets that come from a second model."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for x, y in loader:
+        -   loss = F.binary_cross_entropy_with_logits(y, model(x))
+        +   loss = F.binary_cross_entropy_with_logits(model(x), y)
+        """,
+    ]
+    accepted = [
+        """
+        for x, y in loader:
+            loss = F.mse_loss(y, model(x))
+        """,
+        """
+        def distil(student_scores, x):
+            return criterion(student_scores, model(x).softmax(1))
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for loss in losses(facts):
+            call, first, second = loss.call, loss.prediction, loss.target
+            if loss.kind in REGRESSION or loss.kind == "kl_div" or not (first and second):
+                continue
+            if _is_data(first) and any(_is_live_output(facts, value) for value in graph(second)):
+                nodes = call.argument_node(0, "input"), call.argument_node(1, "target")
+                places = [Place(call.source, node) for node in nodes if node]
+                edits = [Replace(one, other.text) for one, other in zip(places, places[::-1], strict=True)]
+                fix = Fix.review("Swap the arguments", *edits) if len(edits) == 2 else None
+                yield self.report(call, f"`{loss.name}` is given the target first and the prediction second", fix=fix)
+
+
+def _is_live_output(facts: Facts, value: Value) -> bool:
+    return isinstance(value, Call) and not cuts_graph(value) and is_model(facts, applied(value))
+
+
+def _is_data(value: Value) -> bool:
+    """Whether it comes from a batch or from constants, with no model or unknown function on the way."""
+    for source in ancestors(value, lambda one: is_size(one) or (isinstance(one, Item) and one.index is None)):
+        if isinstance(source, Unknown | Instance) or (isinstance(source, Attr) and not is_size(source)):
+            return False
+        if isinstance(source, Call) and not (source.receiver or source.name.startswith(("torch.", "numpy."))):
+            return False
+        if isinstance(source, Call) and (source.method == "Parameter" or "requires_grad" in source.kwargs):
+            return False
+    return True

@@ -1,0 +1,76 @@
+"""Softmax across the batch."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Safety, SetArgument
+from mllint.facts import Facts
+from mllint.facts.constants import number
+from mllint.facts.pytorch.losses import REGRESSION, pairings
+from mllint.facts.pytorch.outputs import softmaxes, sole_output
+from mllint.facts.pytorch.shapes import shape
+from mllint.rule import Rule
+from mllint.rules._setups import IMPORTS
+
+
+class SoftmaxWrongDim(Rule):
+    """Along axis 0 the examples of a batch compete with each other, instead of the classes of one example."""
+
+    id = "softmax-wrong-dim"
+    severity = Severity.ERROR
+    advice = "Normalise over the class axis: `dim=1` or `dim=-1`."
+    fixes = Safety.REVIEW
+    leaves_alone = "A single vector, contrastive scores, and attention over a sequence that comes first."
+    setup = IMPORTS
+    flagged = [
+        """
+          model = nn.Linear(8, 3)
+          for x, y in loader:
+        -     loss = F.nll_loss(F.log_softmax(model(x), dim=0), y)
+        +     loss = F.nll_loss(F.log_softmax(model(x), dim=-1), y)
+        """,
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.out = nn.Linear(784, 10)
+
+            def forward(self, x):
+        -       return self.out(x.view(-1, 784)).softmax(0)
+        +       return self.out(x.view(-1, 784)).softmax(-1)
+        """,
+    ]
+    accepted = [
+        """
+        probabilities = F.softmax(nn.Linear(8, 3)(torch.zeros(8)), dim=0)
+        """,
+        """
+        probabilities = F.softmax(nn.Linear(8, 3)(batch)[0], dim=0)
+        """,
+        """
+        weights = F.softmax(nn.Linear(8, 1)(sequence), dim=0)
+        columns = F.log_softmax(images @ texts.T, dim=0)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        fed = {output.call for loss, output in pairings(facts) if not output.reshaped and loss.kind not in REGRESSION}
+        for softmax in softmaxes(facts):
+            scores = sole_output(softmax.input, softmax.call) if number(softmax.dim) == 0 else None
+            if (
+                not scores
+                or not scores.layer
+                or scores.layer.method != "Linear"
+                or scores.reshaped
+                or scores.width == 1
+            ):
+                continue
+            rank = len(shape(scores.input) or ())
+            returned = isinstance(softmax.call.statement, ast.Return)
+            if (rank != 1 and softmax.call in fed) or (rank == 2 and returned):
+                position = 1 if softmax.place.name and not softmax.layer else 0
+                fix = Fix.review("Normalise over the classes", SetArgument(softmax.place, "dim", "-1", position))
+                yield self.report(softmax.place, f"this {softmax.kind} normalises over the batch", fix=fix)

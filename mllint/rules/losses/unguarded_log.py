@@ -1,0 +1,70 @@
+"""The logarithm of a probability that can be zero."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Place, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.pytorch.gradients import backwards, grad_enabled, trained
+from mllint.facts.pytorch.outputs import Output, complemented, operand, operation, sole_output
+from mllint.facts.values import Call
+from mllint.rule import Rule
+from mllint.rules._setups import CLASSIFIER
+
+
+class UnguardedLog(Rule):
+    """A confident softmax or sigmoid rounds to exactly 0, whose log is -inf; the next step makes every weight NaN."""
+
+    id = "unguarded-log"
+    severity = Severity.WARNING
+    advice = "Use `log_softmax` or `logsigmoid`, or clamp the probability first."
+    fixes = Safety.REVIEW
+    leaves_alone = "Probabilities that are clamped or have an epsilon added, and logs that no gradient passes."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        - loss = F.nll_loss(torch.log(F.softmax(model(x), dim=1)), y)
+        + loss = F.nll_loss(F.log_softmax(model(x), dim=1), y)
+        """,
+        """
+          p = torch.sigmoid(model(x))
+        - loss = -(1 - p).log().mean()
+        + loss = -(1 - p).clamp_min(1e-12).log().mean()
+        """,
+    ]
+    accepted = [
+        """
+        p = model(x).softmax(1)
+        entropy = -(p * torch.log(p + 1e-8)).sum() - p.clamp(min=1e-8).log().sum()
+        """,
+        """
+        with torch.no_grad():
+            print(model(x).softmax(1).log())
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for call in facts.named("log"):
+            if not operation(call) or len(call.inputs) != bool(call.name) or grad_enabled(call) is False:
+                continue
+            given = operand(call)
+            output = sole_output(complemented(given) or given, call)
+            if output and output.kind in ("softmax", "sigmoid") and (call in trained(facts) or not backwards(facts)):
+                message = (
+                    f"the {output.kind} can be exactly {1 if complemented(given) else 0}, which makes this log infinite"
+                )
+                yield self.report(call, message, fix=_fix(call, output), related={f"the {output.kind}": output.place})
+
+
+def _fix(call: Call, output: Output) -> Fix | None:
+    inner = (
+        getattr(getattr(call.node, "func", None), "value", None) if call.receiver else call.argument_node(0, "input")
+    )
+    if inner is None:
+        return None
+    if output.kind == "softmax" and inner is output.call.node and not output.layer:
+        before, _, after = call.source.segment(inner).rpartition("softmax(")
+        return Fix.review("Use `log_softmax`", Replace(call, f"{before}log_softmax({after}"))
+    return Fix.review("Clamp the probability", Replace(Place(call.source, inner), "$.clamp_min(1e-12)"))

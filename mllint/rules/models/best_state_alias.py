@@ -1,0 +1,128 @@
+"""A best checkpoint that is only a view of the live weights."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import AddImport, Edit, Fix, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.context import Loop, between, conditions, frames, innermost_loop, root_of, within
+from mllint.facts.flow import descendants
+from mllint.facts.pytorch.optimizers import is_optimizer, is_scheduler
+from mllint.facts.pytorch.updates import updates
+from mllint.facts.spelling import spell_library
+from mllint.facts.values import Call, Choice, Dict, Exit, Instance, Item, Seq, Store, Value
+from mllint.rule import Rule
+from mllint.rules._placing import same_block
+from mllint.rules._setups import CLASSIFIER
+
+
+class BestStateAlias(Rule):
+    """`state_dict()` returns the live tensors, not a copy, so the "best" weights go on changing and end up being the
+    last ones."""
+
+    id = "best-state-alias"
+    severity = Severity.ERROR
+    advice = "Keep `copy.deepcopy(model.state_dict())`."
+    fixes = Safety.SAFE
+    leaves_alone = "A state that is saved to disk at once."
+    setup = CLASSIFIER
+    flagged = [
+        """
+          import torch
+        + import copy
+
+          def fit(model, opt, loader, score):
+              best = 0
+              for x in loader:
+                  opt.zero_grad()
+                  model(x).backward()
+                  opt.step()
+                  if score(model) > best:
+        -             best, kept = score(model), model.state_dict()
+        +             best, kept = score(model), copy.deepcopy(model.state_dict())
+              model.load_state_dict(kept)
+        """,
+        """
+        from copy import deepcopy
+
+        class EarlyStopping:
+            def __call__(self, loss, model):
+                if loss < self.lowest:
+        -           self.kept = model.state_dict().copy()
+        +           self.kept = deepcopy(model.state_dict()).copy()
+
+            def restore(self, model):
+                model.load_state_dict(self.kept)
+        """,
+    ]
+    accepted = [
+        """
+        for x, y in loader:
+            opt.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            opt.step()
+            if loss < 0.1:
+                state = {"model": model.state_dict()}
+                torch.save(state, "best.pt")
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for state in facts.method_calls("state_dict"):
+            if not _is_chosen(state) or is_optimizer(state.receiver) or is_scheduler(state.receiver):
+                continue
+            if _is_used_later(facts, state):
+                copier = spell_library("copy.deepcopy", state)
+                shadowed = not copier and "copy" in state.scope.module.scope.names
+                edits: list[Edit] = [Replace(state, f"{copier or 'copy.deepcopy'}($)")]
+                edits += [] if copier else [AddImport(state, "import copy")]
+                message = "this keeps the live weights, which training goes on to overwrite"
+                yield self.report(state, message, fix=None if shadowed else Fix.safe("Keep a copy", *edits))
+
+
+def _is_chosen(state: Call) -> bool:
+    """Whether it is taken under a condition, such as a score being the best so far."""
+    loop = innermost_loop(state)
+    return bool(conditions(state, loop or root_of(state)))
+
+
+def _keeps(value: Value) -> bool:
+    if isinstance(value, Call):
+        return value.method == "copy" or value.name in ("builtins.dict", "collections.OrderedDict")
+    return isinstance(value, Store | Choice | Dict | Seq | Exit) or (
+        isinstance(value, Item) and value.index is not None
+    )
+
+
+def _is_used_later(facts: Facts, state: Call) -> bool:
+    """Whether it is still needed after more training: past the end of the loop, or through an object's attribute."""
+    reached = list(descendants(facts, state, lambda value: not _keeps(value)))
+    training = [loop for loop in frames(state, Loop) if within(updates(facts), loop) or _trains_unseen(facts, loop)]
+    if not training:
+        kept = {user.key for user in reached if isinstance(user, Store) and isinstance(user.base, Instance)}
+        return root_of(state).function is not None and any(
+            "best" in str(key) or _is_restored(state, key) for key in kept
+        )
+    loop = training[-1]
+    if any(
+        isinstance(one.node, ast.Break) and same_block(one, state)
+        for one in between(facts.of_kind(Exit), state.order, loop.end)
+    ):
+        return False
+    later = (user for user in reached if isinstance(user, Call | Exit) and user.order >= loop.end)
+    return any(not isinstance(user, Call) or user.method in ("load_state_dict", "save") for user in later)
+
+
+def _trains_unseen(facts: Facts, loop: Loop) -> bool:
+    return any(
+        call.method.startswith(("train", "fit")) and not call.target and call.inputs
+        for call in within(facts.calls, loop)
+    )
+
+
+def _is_restored(state: Call, key: str | Value) -> bool:
+    return f"load_state_dict(self.{key})" in state.source.text

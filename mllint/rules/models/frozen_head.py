@@ -1,0 +1,127 @@
+"""An optimizer whose parameters are all frozen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.facts import Facts
+from mllint.facts.constants import truth
+from mllint.facts.context import between, conditions, innermost_loop, root_of
+from mllint.facts.flow import ancestors
+from mllint.facts.pytorch.networks import holds, is_module
+from mllint.facts.pytorch.optimizers import optimizers, owners
+from mllint.facts.values import Call, Const, Dict, Event, Item, Seq, Store, Value
+from mllint.rule import Rule
+
+
+class FrozenHead(Rule):
+    """Every parameter that the optimizer holds is frozen, so training changes nothing."""
+
+    id = "frozen-head"
+    severity = Severity.ERROR
+    advice = "Add or replace the head after freezing the rest, or set `requires_grad` on its parameters again."
+    leaves_alone = "Unfreezing in stages, and adapters such as LoRA."
+    setup = """
+        import torch
+        import torchvision
+
+        model = torchvision.models.resnet18()
+        """
+    flagged = [
+        """
+        - model.fc = torch.nn.Linear(512, 2)
+          for p in model.parameters():
+              p.requires_grad = False
+        + model.fc = torch.nn.Linear(512, 2)
+          opt = torch.optim.Adam(model.fc.parameters())
+        """,
+    ]
+    accepted = [
+        """
+        model.requires_grad_(False)
+        opt = torch.optim.Adam(model.parameters())
+        for p in model.layer4.parameters():
+            p.requires_grad = True
+        """,
+        """
+        for name, p in model.named_parameters():
+            if not name.startswith("fc"):
+                p.requires_grad = False
+        opt = torch.optim.Adam(model.parameters())
+        """,
+        """
+        from peft import get_peft_model
+        import torch
+
+        def tune(model, config):
+            model.requires_grad_(False)
+            get_peft_model(model, config)
+            return torch.optim.Adam(model.parameters())
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        settings = list(_settings(facts))
+        for freeze, model, frozen in settings:
+            if not (frozen and model) or any(not off and event.order > freeze.order for event, _, off in settings):
+                continue
+            root = root_of(freeze)
+            for optimizer in between(optimizers(facts), freeze.order, root.end)[:4]:
+                own = owners(optimizer)
+                guarded = [one for one in conditions(freeze, optimizer) if truth(one.test) is not one.arm]
+                if not own or guarded or not all(holds(facts, model, owner) for owner in own):
+                    continue
+                if not _may_grow(facts, model, freeze, optimizer) and not _has_other_tensors(optimizer):
+                    message = "every parameter that this optimizer holds is frozen"
+                    yield self.report(optimizer, message, related={"frozen here": freeze})
+
+
+def _settings(facts: Facts) -> Iterator[tuple[Event, Value | None, bool]]:
+    """Each change of `requires_grad`: the model if it covers a whole one, and whether it surely freezes."""
+    for store in facts.of_kind(Store):
+        if store.key == "requires_grad":
+            yield store, _model_of(store.base, store), truth(store.value) is False
+    for call in facts.method_calls("requires_grad_"):
+        whole = call.receiver if is_module(call.receiver) else _model_of(call.receiver, call)
+        yield call, whole, truth(call.argument(0, "requires_grad")) is False
+
+
+def _model_of(parameter: Value | None, event: Event) -> Value | None:
+    if isinstance(parameter, Item) and parameter.unpacked:
+        parameter = parameter.base
+    listing = parameter.base if isinstance(parameter, Item) and parameter.index is None else None
+    loop = innermost_loop(event)
+    if not (isinstance(listing, Call) and listing.method.endswith("parameters") and loop):
+        return None
+    return None if conditions(event, loop) else listing.receiver
+
+
+def _may_grow(facts: Facts, model: Value, freeze: Event, optimizer: Call) -> bool:
+    """Whether layers may have been added since the model was frozen."""
+    for event in facts.events[freeze.order + 1 : optimizer.order]:
+        if (
+            isinstance(event, Store)
+            and event.base
+            and not isinstance(event.value, Const)
+            and event.key != "requires_grad"
+        ):
+            if holds(facts, model, event.base):
+                return True
+        if isinstance(event, Call) and not event.name.startswith(("torch.", "builtins.")) and not event.target:
+            if model in event.inputs and event.result is None:
+                return True
+            if event.receiver and event.method.startswith(
+                ("add", "append", "unfreeze", "reset", "resize", "enable", "load_ad")
+            ):
+                return True
+    return False
+
+
+def _has_other_tensors(optimizer: Call) -> bool:
+    given = optimizer.argument(0, "params")
+    sources = ancestors(given, lambda value: getattr(value, "method", "").endswith("parameters")) if given else ()
+    return any(
+        isinstance(value, Seq) and value.exact and not all(isinstance(one, Dict) for one in value.items)
+        for value in sources
+    )

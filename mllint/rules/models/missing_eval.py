@@ -1,0 +1,213 @@
+"""A model that is evaluated in training mode."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, InsertAfter, InsertBefore, Place, Safety
+from mllint.facts import Facts
+from mllint.facts.constants import options
+from mllint.facts.context import Invocation, Loop, Root, With, between, frames, innermost_loop, root_of, within
+from mllint.facts.flow import ancestors, descendants
+from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards
+from mllint.facts.pytorch.gradients import backwards, trained
+from mllint.facts.pytorch.modes import Switch, reaching, switches
+from mllint.facts.pytorch.networks import (
+    applied,
+    enclosing_calls,
+    forwards,
+    holds,
+    is_module,
+    mode_dependence,
+    output_of,
+)
+from mllint.facts.scopes import bound_names, walk_statements
+from mllint.facts.spelling import callee_text, name_hint, receiver_text, spell
+from mllint.facts.values import Call, Event, Instance, Item, Value
+from mllint.rule import Rule
+from mllint.rules._setups import CLASSIFIER
+
+_SAMPLES_ON_PURPOSE = re.compile(r"(?i)(\b|_)mc(\b|_)|monte|uncertain|stochastic|bayes")
+
+
+class MissingEval(Rule):
+    """In training mode dropout is random, and batch norm uses and learns from the test batch, so the score is noisy
+    and wrong."""
+
+    id = "missing-eval"
+    severity = Severity.WARNING
+    advice = "Call `model.eval()` before evaluating, and `model.train()` afterwards."
+    fixes = Safety.REVIEW
+    leaves_alone = "Monte Carlo dropout, functions whose caller sets the mode, sampling from a GAN, training targets."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for epoch in range(3):
+            for x, y in loader:
+                opt.zero_grad()
+                criterion(model(x), y).backward()
+                opt.step()
+        +   model.eval()
+            with torch.no_grad():
+                correct = sum((model(x).argmax(1) == y).sum() for x, y in held_out)
+        +   model.train()
+        """,
+        """
+          def accuracy(net, x, y):
+              with torch.no_grad():
+                  return (net(x).argmax(1) == y).float().mean()
+
+        + model.eval()
+          print(accuracy(model, x, y))
+        + model.train()
+        """,
+    ]
+    accepted = [
+        """
+        def evaluate(net, x, y):
+            with torch.no_grad():
+                return criterion(net(x), y)
+        """,
+        """
+        with torch.no_grad():
+            draws = torch.stack([model(x).softmax(1) for _ in range(30)])
+            prediction, spread = draws.mean(0).argmax(1), draws.std(0)
+        """,
+        """
+        with torch.no_grad():
+            save_image(model(torch.randn(64, 8)))
+        """,
+        """
+        plain = nn.Linear(8, 3)
+        with torch.no_grad():
+            correct = plain(x).argmax(1) == y
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for forward in untrained_forwards(facts):
+            model = applied(forward)
+            if model is None or not _in_training_mode(facts, forward, model) or not is_evaluation(facts, forward):
+                continue
+            reason = mode_dependence(facts, model)
+            if reason == "" or (reason is None and not reaching(facts, forward)) or _is_deliberate(facts, forward):
+                continue
+            name = receiver_text(forward) if forward.method == "forward" else callee_text(forward)
+            message = f"`{name}` {f'has {reason}, and ' if reason else ''}is evaluated in training mode"
+            yield self.report(forward, message, fix=_fix(facts, forward, model))
+
+
+def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
+    root = root_of(forward)
+    if root.function and root.function.owner and is_module(root.function.bound):
+        return False  # Lightning, or whoever calls the model's own methods, sets the mode.
+    latest = reaching(facts, forward)
+    earlier = between(switches(facts), root.start, forward.order)
+    if any(switch.training is not True and _may_be(facts, switch, model) for switch in earlier[-8:]):
+        return False
+    if latest and latest[0].order < forward.order:
+        return bool(latest[0].training) and not _is_handed_over(facts, model, latest[0].order, forward)
+    built = [one.call if isinstance(one, Instance) else one for one in options(model)]
+    fresh = all(isinstance(call, Call) and call in root and call.method != "from_pretrained" for call in built)
+    return fresh and is_module(model) and not _is_handed_over(facts, model, root.start, forward)
+
+
+def _may_be(facts: Facts, switch: Switch, model: Value) -> bool:
+    """A switch on a part of the model, or on an unknown object that is never applied itself and so may be it."""
+    if holds(facts, switch.model, model):
+        return False
+    anonymous = not is_module(switch.model) and not any(applied(call) is switch.model for call in forwards(facts))
+    return anonymous or holds(facts, model, switch.model)
+
+
+def _is_handed_over(facts: Facts, model: Value, start: int, forward: Call) -> bool:
+    """Whether code out of sight, such as a trainer, had the model last and may have set its mode."""
+    for call in reversed(between(facts.calls, start, forward.order)[-400:]):
+        if call in trained(facts) and applied(call) is model:
+            return False
+        unseen = call.skipped or not (call.target or call.name.startswith(("torch.", "builtins.", "copy.")))
+        if unseen and call.result is None and model in call.inputs and call.method not in ("summary", "watch", "info"):
+            return True
+        if call.receiver is model and call.method in ("freeze", "apply") and call.discarded and _mentions_eval(call):
+            return True
+    return False
+
+
+def _mentions_eval(call: Call) -> bool:
+    return call.method == "freeze" or any(name_hint(given) for given in call.args)
+
+
+def _is_deliberate(facts: Facts, forward: Call) -> bool:
+    """Monte Carlo dropout, or a look at the training batch in the middle of a step."""
+    functions = [frame.function.name for frame in frames(forward, Invocation)]
+    if any(map(_SAMPLES_ON_PURPOSE.search, (*functions, getattr(root_of(forward).function, "name", "")))):
+        return True
+    if any(getattr(user, "method", "") in ("std", "var") for user in descendants(facts, output_of(forward))):
+        return True
+    loop = innermost_loop(forward)
+    inputs = [value for given in forward.inputs for value in ancestors(given)]
+    if (
+        loop
+        and isinstance(loop.iterable, Call)
+        and loop.iterable.method == "range"
+        and not within(backwards(facts), loop)
+    ):
+        repeats = not any(isinstance(value, Event) and value in loop for value in inputs)
+        return repeats and loop.element not in inputs and not _feeds_itself(forward)
+    return bool(loop and within(backwards(facts), loop)) and _is_part_of_step(facts, forward, loop, inputs)
+
+
+def _feeds_itself(forward: Call) -> bool:
+    return len(forward.inputs) > 1
+
+
+def _is_part_of_step(facts: Facts, forward: Call, loop: Loop | None, inputs: list[Value]) -> bool:
+    """Inside a training loop, only a pass over data that the loop does not train on is an evaluation."""
+    if loop is None or any(
+        isinstance(value, Event) and value in loop and isinstance(value, Call) and value.name for value in inputs
+    ):
+        return True
+    taught = (call for call in within(forwards(facts), loop) if call in trained(facts))
+    data = {value for call in taught for given in call.inputs for value in ancestors(given, _is_data)}
+    own = [value for given in forward.inputs for value in ancestors(given, _is_data) if _is_data(value)]
+    return loop.element in inputs or not data.isdisjoint(own) or not data.isdisjoint(forward.inputs)
+
+
+def _is_data(value: Value) -> bool:
+    return isinstance(value, Item) and value.unpacked
+
+
+def _fix(facts: Facts, forward: Call, model: Value) -> Fix | None:
+    """Switch around the outermost statement that only evaluates, in the nearest function where that can be done."""
+    for place in (forward, *reversed(list(enclosing_calls(forward)))):
+        block = _evaluating_block(facts, place)
+        name = spell(facts, model, place)
+        if name and block and not _rebinds(facts, place, block, name):
+            at = Place(place.source, block)
+            return Fix.review(
+                "Evaluate in eval mode, then go back to training mode",
+                InsertBefore(at, f"{name}.eval()"),
+                InsertAfter(at, f"{name}.train()"),
+            )
+    return None
+
+
+def _evaluating_block(facts: Facts, place: Call) -> ast.stmt | None:
+    block = place.statement
+    for frame in reversed(place.context):
+        if isinstance(frame, Invocation | Root) or within(backwards(facts), frame):
+            break
+        node = getattr(frame, "node", None)
+        if isinstance(frame, Loop | With) and isinstance(node, ast.For | ast.While | ast.With):
+            block = node
+    if between(backwards(facts), place.order, place.end):
+        return None
+    leaves = any(isinstance(inner, ast.Return) for inner in walk_statements([block]))
+    return None if leaves else block
+
+
+def _rebinds(facts: Facts, place: Call, block: ast.stmt, name: str) -> bool:
+    return any(name.partition(".")[0] in bound_names(inner) for inner in walk_statements([block]))

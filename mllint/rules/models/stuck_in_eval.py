@@ -1,0 +1,156 @@
+"""A model that goes on training in eval mode."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, InsertBefore, Place, Safety
+from mllint.facts import Facts
+from mllint.facts.context import Loop, between, frames, lift, root_of, within
+from mllint.facts.pytorch.evaluation import untrained_forwards
+from mllint.facts.pytorch.gradients import Backward, backwards, reach
+from mllint.facts.pytorch.modes import Switch, reaching, switches
+from mllint.facts.pytorch.networks import applied, forwards, holds, is_module, mode_dependence
+from mllint.facts.pytorch.optimizers import is_optimizer, owners
+from mllint.facts.pytorch.updates import Update, updates
+from mllint.facts.spelling import callee_text, spell
+from mllint.facts.values import Call, Unknown, Value
+from mllint.rule import Rule
+from mllint.rules._setups import CLASSIFIER
+
+
+class StuckInEval(Rule):
+    """After `eval()`, dropout is off and batch norm stops learning. Nothing switches them back on, so training goes on
+    without them."""
+
+    id = "stuck-in-eval"
+    severity = Severity.WARNING
+    advice = "Call `model.train()` before training resumes."
+    fixes = Safety.REVIEW
+    leaves_alone = "A frozen teacher, batch norm that is frozen on purpose, and optimising an input."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for epoch in range(3):
+        +   model.train()
+            for x, y in loader:
+                opt.zero_grad()
+                criterion(model(x), y).backward()
+                opt.step()
+            model.eval()
+        """,
+        """
+        def validate(net):
+            net.eval()
+
+        for step, (x, y) in enumerate(loader):
+            opt.zero_grad()
+        +   model.train()
+            loss = criterion(model(x), y)
+            loss.backward()
+            opt.step()
+            if step % 100 == 0:
+                validate(model)
+        """,
+    ]
+    accepted = [
+        """
+        teacher = nn.Sequential(nn.Linear(8, 3), nn.Dropout()).eval()
+        for x, y in loader:
+            opt.zero_grad()
+            F.mse_loss(model(x), teacher(x)).backward()
+            opt.step()
+        """,
+        """
+        model.eval()
+        image = torch.randn(1, 8, requires_grad=True)
+        tuner = torch.optim.Adam([image])
+        for _ in range(10):
+            tuner.zero_grad()
+            model(image).sum().backward()
+            tuner.step()
+        """,
+        """
+        for epoch in range(3):
+            for phase in ["train", "val"]:
+                model.train() if phase == "train" else model.eval()
+                for x, y in loaders[phase]:
+                    opt.zero_grad()
+                    loss = criterion(model(x), y)
+                    if phase == "train":
+                        loss.backward()
+                        opt.step()
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        if all(switch.training is not False for switch in switches(facts)):
+            return
+        seen: set[tuple[Value, Call]] = set()
+        for update in updates(facts):
+            for forward, backward in _taught(facts, update):
+                model = applied(forward)
+                latest = reaching(facts, forward, backward.call, update.step)
+                stuck = next((switch for switch in latest if switch.training is False), None)
+                if not (model and stuck) or (model, stuck.call) in seen or mode_dependence(facts, model) == "":
+                    continue
+                if _is_updated(facts, update, model) and not _is_deliberate(facts, update, forward, stuck):
+                    seen.add((model, stuck.call))
+                    message = f"`{callee_text(forward)}` is still in eval mode when it is trained here"
+                    fix = _fix(facts, update, forward, stuck)
+                    yield self.report(forward, message, fix=fix, related={"eval mode is set here": stuck.call})
+
+
+def _taught(facts: Facts, update: Update) -> Iterator[tuple[Call, Backward]]:
+    for backward in update.backwards:
+        for forward in between(forwards(facts), update.span.start, backward.order):
+            if forward in reach(facts, backward):
+                yield forward, backward
+
+
+def _is_updated(facts: Facts, update: Update, model: Value) -> bool:
+    """Whether the step changes this model: its optimizer was built on it, or it is the only model in sight."""
+    if own := owners(update.optimizer):
+        return any(holds(facts, owner, model) for owner in own)
+    models = {applied(forward) for forward, _ in _taught(facts, update)}
+    return not is_optimizer(update.optimizer) or isinstance(update.optimizer, Unknown) if len(models) == 1 else False
+
+
+def _is_deliberate(facts: Facts, update: Update, forward: Call, stuck: Switch) -> bool:
+    """Eval mode that is set for the training itself, or that other code may have undone."""
+    loops = frames(forward, Loop)
+    end = loops[0].end if loops else forward.order
+    for switch in between(switches(facts), root_of(forward).start, end)[-16:]:
+        partial = switch.training is not False and not holds(facts, switch.model, stuck.model)
+        if partial and (holds(facts, stuck.model, switch.model) or not is_module(switch.model)):
+            if not any(applied(call) is switch.model for call in within(forwards(facts), root_of(forward))):
+                return True
+    if stuck.order > forward.order:
+        return False
+    # Set just before training, with no evaluation in between, in the training's own function: fine-tuning.
+    evaluated = between(untrained_forwards(facts), stuck.order, forward.order)
+    return (
+        not evaluated
+        and stuck.call.scope is forward.scope
+        and not within(backwards(facts), root_of(forward))[0].order < stuck.order
+    )
+
+
+def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | None:
+    """Switch back before the loop over batches, or before the pass itself if that loop is where eval mode is set."""
+    loop = update.loop
+    name = spell(facts, stuck.model, forward)
+    if loop and stuck.call not in loop and isinstance(loop.node, ast.For | ast.While):
+        inside = lift(forward, loop.scope)
+        outer_name = spell(facts, stuck.model, inside) if inside else None
+        if outer_name:
+            place = Place(loop.scope.module.source, loop.node)
+            return Fix.review("Go back to training mode", InsertBefore(place, f"{outer_name}.train()"))
+    shared = any(other.node is forward.node for other in untrained_forwards(facts))
+    return (
+        Fix.review("Go back to training mode", InsertBefore(forward, f"{name}.train()"))
+        if name and not shared
+        else None
+    )

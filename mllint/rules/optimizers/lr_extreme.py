@@ -1,0 +1,134 @@
+"""A learning rate far outside the optimizer's range."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Place, Replace, Safety
+from mllint.facts import Facts
+from mllint.facts.constants import number
+from mllint.facts.context import by_default
+from mllint.facts.flow import descendants
+from mllint.facts.pytorch.networks import has_weights
+from mllint.facts.pytorch.optimizers import optimizers, owners
+from mllint.facts.pytorch.updates import clips
+from mllint.facts.values import Call, Const, Instance, Store, Value
+from mllint.facts.vocabulary import words
+from mllint.rule import Rule
+from mllint.rules._setups import IMPORTS
+
+
+class Range(NamedTuple):
+    """Rates up to `too_low`, and from `too_high` on, do not train a network."""
+
+    too_low: float
+    too_high: float
+    usual: str
+
+
+_ADAPTIVE = Range(1e-9, 0.1, "1e-3")
+RANGES = {
+    **dict.fromkeys(words("adam adamw adamax nadam radam rmsprop lion fusedadam adam8bit adamw8bit"), _ADAPTIVE),
+    "sgd": Range(1e-9, 5, "0.01"),
+    "adagrad": Range(1e-9, 5, "0.01"),
+}
+_RESCALING = words("LambdaLR OneCycleLR CyclicLR MultiplicativeLR")
+
+
+class LrExtreme(Rule):
+    """Far above its range an optimizer overshoots, and the loss stalls or explodes; at or near zero nothing moves."""
+
+    id = "lr-extreme"
+    severity = Severity.WARNING
+    advice = "Start near 1e-3 for Adam and 0.01 for SGD."
+    fixes = Safety.REVIEW
+    leaves_alone = "LBFGS, Adadelta, rates that a schedule rescales, clipped SGD, and optimising an input."
+    setup = IMPORTS + "model = nn.Linear(8, 3)\n"
+    flagged = [
+        """
+          import argparse
+          import torch
+
+          parser = argparse.ArgumentParser()
+        - parser.add_argument("--learning-rate", type=float, default=0.5)
+        + parser.add_argument("--learning-rate", type=float, default=1e-3)
+          args = parser.parse_args()
+          opt = torch.optim.AdamW(torch.nn.Linear(8, 3).parameters(), lr=args.learning_rate)
+        """,
+        """
+        - opt = torch.optim.SGD(model.parameters(), 0.0)
+        + opt = torch.optim.SGD(model.parameters(), 0.01)
+        """,
+    ]
+    accepted = [
+        """
+        opt = torch.optim.Adam(model.parameters(), lr=1.0)
+        noam = torch.optim.lr_scheduler.LambdaLR(opt, lambda step: min(step**-0.5, step * 4000**-1.5))
+        """,
+        """
+        opt = torch.optim.SGD(model.parameters(), lr=20)
+        nn.utils.clip_grad_norm_(model.parameters(), 0.25)
+        """,
+        """
+        image = torch.randn(3, 64, 64, requires_grad=True)
+        opt = torch.optim.Adam([image], lr=0.1)
+        other = torch.optim.Adadelta(model.parameters(), lr=1.0)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for optimizer in optimizers(facts):
+            given = optimizer.argument(1, "lr")
+            rate, limits = number(given), RANGES.get(optimizer.method.lower(), Range(0, float("inf"), ""))
+            if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
+                continue
+            yield self.report_rate(optimizer, given, limits)
+
+    def report_rate(self, optimizer: Call, given: Value | None, limits: Range) -> Diagnostic:
+        """The finding for an extreme rate, with a fix if the rate is a literal in a Python file."""
+        rate = number(given) or 0
+        verdict = "far too high" if rate >= limits.too_high else "too low to learn anything"
+        literal = Place(given.source, given.node) if isinstance(given, Const) and given.source and given.node else None
+        fix = Fix.review(f"Use {limits.usual}", Replace(literal, limits.usual)) if literal and limits.usual else None
+        elsewhere = literal and literal.node not in ast.walk(optimizer.node)
+        related = {"the rate is set here": literal} if literal and elsewhere else None
+        return self.report(
+            optimizer, f"a learning rate of {rate:g} is {verdict} for {optimizer.method}", fix=fix, related=related
+        )
+
+
+def _is_excused(facts: Facts, optimizer: Call, rate: float) -> bool:
+    if rate < 0:
+        return False
+    if not by_default(optimizer) and _shares_rate(facts, optimizer):
+        return True  # The default rate belongs to the default optimizer.
+    if rate > 0 and (not owners(optimizer) or _is_one_layer(optimizer, rate)):
+        return True
+    if optimizer.method == "SGD" and rate > 1 and clips(facts):
+        return True
+    if any(isinstance(store.key, Const) and store.key.value == "lr" for store in facts.of_kind(Store)) and rate in (
+        0,
+        1,
+    ):
+        return True
+    return any(_rescales(user, rate) for user in descendants(facts, optimizer, lambda user: isinstance(user, Call)))
+
+
+def _shares_rate(facts: Facts, optimizer: Call) -> bool:
+    given = optimizer.argument(1, "lr")
+    return any(other.method != optimizer.method and other.argument(1, "lr") is given for other in optimizers(facts))
+
+
+def _is_one_layer(optimizer: Call, rate: float) -> bool:
+    """Gaussian processes and other models that are not networks are fitted with Adam at 0.1."""
+    not_networks = (isinstance(one, Instance) and not has_weights(one) for one in owners(optimizer))
+    return 0.1 <= rate < 1 and all(not_networks)
+
+
+def _rescales(user: Value, rate: float) -> bool:
+    if not isinstance(user, Call) or user.receiver:
+        return False
+    return user.method in _RESCALING or (rate in (0, 1) and not user.name.startswith(("torch.", "builtins.")))

@@ -1,0 +1,103 @@
+"""A loss that is cut off from the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.facts import Facts
+from mllint.facts.flow import ancestors
+from mllint.facts.pytorch.gradients import cuts_graph, graph, handles_gradients, is_size
+from mllint.facts.pytorch.losses import loss_of
+from mllint.facts.pytorch.networks import applied, is_model
+from mllint.facts.pytorch.optimizers import is_optimizer, owners
+from mllint.facts.pytorch.updates import updates
+from mllint.facts.values import Attr, Call, Event, Instance, Unknown, Value
+from mllint.rule import Rule
+from mllint.rules._setups import CLASSIFIER
+
+
+class DetachedLoss(Rule):
+    """No gradient can flow from the loss back to the model, so the weights never change."""
+
+    id = "detached-loss"
+    severity = Severity.ERROR
+    advice = "Compute the loss from the model's output itself, with differentiable operations only."
+    leaves_alone = "Detached targets in reinforcement learning, a GAN's detached fakes, straight-through estimators."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for x, y in loader:
+            opt.zero_grad()
+            loss = criterion(model(x), y)
+        -   loss = torch.tensor(loss.item(), requires_grad=True)
+            loss.backward()
+            opt.step()
+        """,
+        """
+        for x, y in loader:
+            opt.zero_grad()
+        -   loss = F.mse_loss(model(x).argmax(1).float(), y)
+        -   loss.requires_grad = True
+        +   loss = criterion(model(x), y)
+            loss.backward()
+            opt.step()
+        """,
+    ]
+    accepted = [
+        """
+        for state, following in loader:
+            opt.zero_grad()
+            F.mse_loss(model(state), model(following).detach()).backward()
+            opt.step()
+        """,
+        """
+        for x, y in loader:
+            opt.zero_grad()
+            soft = model(x)
+            hard = soft + (soft.round() - soft).detach()
+            F.mse_loss(hard, y).backward()
+            opt.step()
+        """,
+        """
+        features = model(image).detach().requires_grad_()
+        features.pow(2).sum().backward()
+        print(features.grad)
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for update in updates(facts):
+            if handles_gradients(facts, update.span) or (
+                is_optimizer(update.optimizer) and not owners(update.optimizer)
+            ):
+                continue
+            for backward in update.backwards:
+                if cut := _cut(facts, backward.loss):
+                    place = cut if isinstance(cut, Event) else backward.call
+                    message = "this cuts the loss off from the model, so no gradient reaches the weights"
+                    yield self.report(place, message, related={"the backward pass": backward.call})
+
+
+def _cut(facts: Facts, loss: Value) -> Value | None:
+    """What separates a loss from a model's output, if nothing else that can learn leads to the loss."""
+    values = graph(loss)
+    targets = {found.target for found in map(loss_of, values) if found}
+    cuts = []
+    for value in values:
+        if cuts_graph(value):
+            cuts.append(value)
+        elif not is_size(value) and value not in targets and _may_learn(value):
+            return None
+    for cut in cuts:
+        if any(isinstance(value, Call) and is_model(facts, applied(value)) for value in ancestors(cut, is_size)):
+            return cut
+    return None
+
+
+def _may_learn(value: Value) -> bool:
+    if isinstance(value, Call):
+        if value.name:
+            return value.method == "Parameter" or not value.name.startswith(("torch.", "builtins.", "math."))
+        return not loss_of(value) and (value.receiver is None or value.skipped)
+    return isinstance(value, Attr | Instance) or (isinstance(value, Unknown) and not value.name.endswith("loader"))

@@ -1,0 +1,135 @@
+"""An optimizer step that no backward pass precedes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, InsertBefore, Safety
+from mllint.facts import Facts
+from mllint.facts.context import Loop, between, frames, innermost_loop
+from mllint.facts.pytorch.gradients import cuts_graph, graph, handles_gradients
+from mllint.facts.pytorch.losses import loss_of
+from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
+from mllint.facts.spelling import receiver_text
+from mllint.facts.values import Call, Store
+from mllint.rule import Rule
+from mllint.rules._placing import movable, same_block, statement_of
+from mllint.rules._setups import CLASSIFIER
+
+
+class MissingBackward(Rule):
+    """Without a backward pass there are no gradients, and `step()` silently changes nothing."""
+
+    id = "missing-backward"
+    severity = Severity.ERROR
+    advice = "Call `backward()` on the loss before the optimizer steps."
+    fixes = Safety.REVIEW
+    leaves_alone = "Closures, gradients that are assigned, `accelerator.backward` and `fabric.backward`."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for x, y in loader:
+            opt.zero_grad()
+            loss = criterion(model(x), y)
+        +   loss.backward()
+            opt.step()
+        """,
+        """
+        critic = nn.Linear(3, 1)
+        critic_opt = torch.optim.Adam(critic.parameters())
+        for x, real in loader:
+            opt.zero_grad()
+            critic(model(x)).mean().backward()
+            opt.step()
+            critic_opt.zero_grad()
+            gap = F.mse_loss(critic(real), torch.ones(4, 1))
+        +   gap.backward()
+            critic_opt.step()
+        """,
+    ]
+    accepted = [
+        """
+        def train(accelerator):
+            for x, y in loader:
+                opt.zero_grad()
+                accelerator.backward(criterion(model(x), y))
+                opt.step()
+        """,
+        """
+        for x, y in loader:
+            grads = torch.autograd.grad(criterion(model(x), y), list(model.parameters()))
+            for p, g in zip(model.parameters(), grads):
+                p.grad = g
+            opt.step()
+        """,
+        """
+        def train(closure):
+            for _ in range(10):
+                opt.step(closure)
+        """,
+        """
+        schedule = torch.optim.lr_scheduler.StepLR(opt, 3)
+        for _ in range(10):
+            opt.step()
+            schedule.step()
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for update in updates(facts):
+            loop = update.loop or innermost_loop(update.step)
+            if loop and update.certain and not update.has_closure and _lacks_gradients(facts, update, loop):
+                message = f"`{update.name}` steps, but no backward pass has given it gradients"
+                yield self.report(update.step, message, fix=_fix(facts, update, loop))
+
+
+def _lacks_gradients(facts: Facts, update: Update, loop: Loop) -> bool:
+    if update.loop:
+        clearing = last_clearing(facts, update)
+        if clearing is None or erased_backward(facts, update):
+            return False
+    outermost = frames(update.step, Loop)[0]
+    if handles_gradients(facts, outermost) or may_act_unseen(facts, update.optimizer, loop):
+        return False
+    # A loop that only steps is plotting a schedule, or applying gradients that were computed elsewhere.
+    recent = between(facts.calls, loop.start, update.order)
+    opaque = [call for call in recent if call.discarded and not call.target and not call.name and _is_opaque(call)]
+    return not opaque and any(not call.method or call.method == "forward" or loss_of(call) for call in recent)
+
+
+def _is_opaque(call: Call) -> bool:
+    """A call, made for its effect, that could run the backward pass out of sight."""
+    if call.method in ("append", "update", "add_scalar", "log", "set_postfix", "info", "write", "unscale_"):
+        return False
+    return (
+        ("back" in call.method and call.method != "backward")
+        or any(loss_of(given) for given in call.inputs)
+        or not call.receiver
+    )
+
+
+def _fix(facts: Facts, update: Update, loop: Loop) -> Fix | None:
+    step = update.step
+    if facts.libraries & {"accelerate", "lightning", "deepspeed"}:
+        return None
+    earlier = between(updates(facts), loop.start, update.order)
+    start = earlier[-1].order if earlier else loop.start
+    named = [store for store in between(facts.of_kind(Store), start, step.order) if store.scope is step.scope]
+    candidates = [store for store in named if store.base is None and _is_loss(store)]
+    unscaling = between(facts.method_calls("unscale_"), start, step.order)
+    before = [*unscaling, *between(clips(facts), start, step.order), step][0]
+    place = statement_of(step) if before is step else movable(before, step)
+    if not candidates or not place or not same_block(candidates[-1], step) or candidates[-1].order > before.order:
+        return None
+    loss = f"{receiver_text(step)}.scale({candidates[-1].key})" if update.scaler else candidates[-1].key
+    cleared = between(update.clears, before.order, step.order)
+    return None if cleared else Fix.review("Run the backward pass", InsertBefore(place, f"{loss}.backward()"))
+
+
+def _is_loss(store: Store) -> bool:
+    values = graph(store.value)
+    if isinstance(store.statement, ast.AugAssign) or any(map(cuts_graph, values[:3])):
+        return False
+    return any(map(loss_of, values)) or "loss" in str(store.key).lower()

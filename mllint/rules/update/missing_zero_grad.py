@@ -1,0 +1,156 @@
+"""A training loop that never clears its gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Safety
+from mllint.facts import Facts
+from mllint.facts.constants import same
+from mllint.facts.context import Loop, between, lift, within
+from mllint.facts.pytorch.optimizers import is_optimizer
+from mllint.facts.pytorch.updates import Update, may_act_unseen, updates
+from mllint.facts.spelling import spell
+from mllint.facts.values import Event, Store
+from mllint.rule import Rule
+from mllint.rules._placing import same_block, stands_alone
+from mllint.rules._setups import CLASSIFIER
+
+
+class MissingZeroGrad(Rule):
+    """Gradients add up across steps until they are cleared, so each update replays every earlier batch."""
+
+    id = "missing-zero-grad"
+    severity = Severity.ERROR
+    advice = "Call `zero_grad()` on the optimizer once for each step."
+    fixes = Safety.SAFE
+    leaves_alone = "Gradients cleared in a helper, through the model or in a closure; Lightning; DeepSpeed."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for x, y in loader:
+            loss = criterion(model(x), y)
+        +   opt.zero_grad()
+            loss.backward()
+            opt.step()
+        """,
+        """
+        for epoch in range(3):
+            opt.zero_grad()
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / 4).backward()
+                if (i + 1) % 4 == 0:
+                    opt.step()
+        +           opt.zero_grad()
+        """,
+        """
+        class Trainer:
+            def __init__(self, net, updater):
+                self.net, self.updater = net, updater
+
+            def learn(self, batch):
+        +       self.updater.zero_grad()
+                self.net(batch).sum().backward()
+                self.updater.step()
+
+            def run(self, batches):
+                for batch in batches:
+                    self.learn(batch)
+        """,
+        """
+        critic = nn.Linear(3, 1)
+        critic_opt = torch.optim.Adam(critic.parameters())
+        for x, real in loader:
+            opt.zero_grad()
+            critic(model(x)).mean().backward()
+            opt.step()
+        +   critic_opt.zero_grad()
+            (critic(real) - critic(model(x).detach())).mean().backward()
+            critic_opt.step()
+        """,
+    ]
+    accepted = [
+        """
+        def reset(*things):
+            for thing in things:
+                thing.zero_grad()
+
+        for x, y in loader:
+            reset(opt)
+            criterion(model(x), y).backward()
+            opt.step()
+        """,
+        """
+        for x, y in loader:
+            model.zero_grad()
+            criterion(model(x), y).backward()
+            opt.step()
+        """,
+        """
+        for x, y in loader:
+            for p in model.parameters():
+                p.grad = None
+            criterion(model(x), y).backward()
+            opt.step()
+        """,
+        """
+        for x, y in loader:
+            def closure():
+                opt.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                return loss
+            opt.step(closure)
+        """,
+        """
+        def train(engine, loader):
+            for x, y in loader:
+                engine.backward(criterion(engine(x), y))
+                engine.step()
+        """,
+        """
+        def train_step(model, opt, x, y):
+            criterion(model(x), y).backward()
+            opt.step()
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for update in updates(facts):
+            if update.loop and update.backwards and not update.clears and not _is_handled(facts, update, update.loop):
+                message = f"`{update.name}` steps without clearing its gradients"
+                yield self.report(update.step, message, fix=_fix(facts, update))
+
+
+def _is_handled(facts: Facts, update: Update, loop: Loop) -> bool:
+    drivers = [backward.driver for backward in update.backwards]
+    if any(same(driver, update.optimizer) for driver in drivers) and not is_optimizer(update.optimizer):
+        return True
+    sets_gradients = any(store.key == "grad" for store in within(facts.of_kind(Store), loop))
+    return sets_gradients or may_act_unseen(facts, update.optimizer, loop)
+
+
+def _fix(facts: Facts, update: Update) -> Fix | None:
+    """Clear just before the backward pass, which also drops what another loss left; after the step if it accumulates."""
+    first = update.backwards[0].call
+    beside = lift(first, update.step.scope)
+    edit: Edit
+    if update.has_closure:
+        name = spell(facts, update.optimizer, first)
+        if name is None:
+            return None
+        edit, exact = InsertBefore(first, f"{name}.zero_grad()"), True
+    elif beside and same_block(beside, update.step) and _is_named_by(facts, update, beside):
+        edit, exact = InsertBefore(beside, f"{update.name}.zero_grad()"), True
+    else:
+        edit, exact = InsertAfter(update.step, f"{update.name}.zero_grad()"), not update.peers
+        if not stands_alone(update.step):
+            return None
+    return Fix.safe("Clear the gradients at each step", edit, certain=exact and update.certain)
+
+
+def _is_named_by(facts: Facts, update: Update, place: Event) -> bool:
+    """Whether the optimizer's name already means the optimizer at an earlier place."""
+    stores = between(facts.of_kind(Store), place.order, update.order)
+    return not any(store.scope is place.scope and same(store.value, update.optimizer) for store in stores)

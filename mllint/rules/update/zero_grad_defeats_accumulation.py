@@ -1,0 +1,71 @@
+"""Accumulated gradients that are cleared at every batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, MoveAfter, Remove, Safety
+from mllint.facts import Facts
+from mllint.facts.context import conditions
+from mllint.facts.pytorch.updates import Update, updates
+from mllint.facts.values import Event
+from mllint.rule import Rule
+from mllint.rules._placing import same_block, stands_alone, statement_of
+from mllint.rules._setups import CLASSIFIER
+
+
+class ZeroGradDefeatsAccumulation(Rule):
+    """The optimizer steps every k batches but is cleared at each one, so all but one batch in k are thrown away."""
+
+    id = "zero-grad-defeats-accumulation"
+    severity = Severity.ERROR
+    advice = "Clear the gradients only after the optimizer has stepped."
+    fixes = Safety.REVIEW
+    leaves_alone = "`accelerator.accumulate`, and GANs that update one network every few batches."
+    setup = CLASSIFIER
+    flagged = [
+        """
+        for i, (x, y) in enumerate(loader):
+        -   opt.zero_grad()
+            (criterion(model(x), y) / 4).backward()
+            if (i + 1) % 4 == 0:
+                opt.step()
+        +       opt.zero_grad()
+        """,
+    ]
+    accepted = [
+        """
+        for i, (x, y) in enumerate(loader):
+            opt.zero_grad()
+            if i % 5 == 0:
+                criterion(model(x), y).backward()
+                opt.step()
+        """,
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % 4 == 0:
+                opt.zero_grad()
+            (criterion(model(x), y) / 4).backward()
+            if i % 4 == 3:
+                opt.step()
+        """,
+    ]
+
+    def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for update in updates(facts):
+            if not update.period or any(backward.driver for backward in update.backwards):
+                continue
+            backward = update.backwards[-1].call
+            for clearing in filter(update.is_surely_cleared_by, update.clears):
+                if not conditions(clearing, backward) and not backward.order < clearing.order < update.order:
+                    message = f"this clears the gradients at every batch, but `{update.name}` steps only at some"
+                    yield self.report(clearing, message, fix=_fix(update, clearing), related={"the step": update.step})
+
+
+def _fix(update: Update, clearing: Event) -> Fix | None:
+    if clearing.scope is not update.step.scope or not stands_alone(clearing):
+        return None
+    if any(other.order > update.order and same_block(other, update.step) for other in update.clears):
+        return Fix.review("Clear only after a step", Remove(statement_of(clearing)))
+    return Fix.review("Clear only after a step", MoveAfter(clearing, update.step))
