@@ -33,7 +33,7 @@ def command(text: str | None, batch: bool, as_json: bool) -> None:
     def judge(line: str) -> Assessment:
         return assess(line, opened.project, opened.settings, cwd)
 
-    stdin = click.get_binary_stream("stdin")
+    stdin = sys.stdin.buffer
     if batch:
         for number, line in enumerate(stdin, 1):
             if line.strip():

@@ -18,6 +18,8 @@ LONGEST_TEXT = 1_000_000
 WIPES = "it can wipe the home folder or the system"
 CHANGES_PULSE = "it changes Pulse's own state or settings"
 _ADDRESS = re.compile(r"(?!file:|sqlite:|env:)[a-z][a-z0-9+]{1,12}://(?!(localhost|127\.0\.0\.1)\b)")
+_ADDING = ("creates", "appends to", "adds files to")
+_MOST_TARGETS = 2000
 _OUTSIDE = (Place.OUTSIDE, Place.PULSE_HOME)
 
 
@@ -81,9 +83,13 @@ class Access:
         path = self.locate(word)
         return self.disk.text(path) if path else ANY
 
+    def stat(self, word: str) -> None:
+        """As `look`, but a link itself and not what it leads to."""
+        self._inspect(word, "looks at", follow=word.endswith(("/", "/.")))
+
     def look(self, word: str) -> None:
         """Names, sizes and dates only."""
-        self._inspect(word, "looks at", secrets=False)
+        self._inspect(word, "looks at")
 
     def read(self, word: str) -> None:
         self._inspect(word, "reads", secrets=True)
@@ -95,9 +101,9 @@ class Access:
                 self.findings.flag(Kind.OUTSIDE, f"{self.actor} is given the network address {{}}", value)
                 continue
             value = os.path.expanduser(value) if value.startswith("~/") else value
-            if not value.startswith(ANY) and "\n" not in value:
+            if is_known(value[:1]) and "\n" not in value and (self.cwd or "/" in value):
                 # It may be where the program saves its output.
-                self.findings.leaves_sandbox |= self._inspect(value.partition(ANY)[0], "is given", secrets=True)
+                self.findings.leaves_sandbox |= self._inspect(known_folder(value), "is given", secrets=True)
 
     def create(self, word: str, verb: str = "creates") -> None:
         """Making something that harms nothing that is there."""
@@ -116,7 +122,8 @@ class Access:
         for path in self._changing(_stamped(word), "writes"):
             if os.path.lexists(path) and self._matters(path):
                 self._flag(Kind.OVERWRITE, f"{verb} {{}}", path, keep=True)
-            self.disk.written[path] = content
+            # Of two writes, either may be on a branch that is not taken.
+            self.disk.written[path] = content if self.disk.written.get(path, content) == content else ANY
 
     def unpack(self, folder: str, names: Sequence[str] | None) -> None:
         """Many files arriving in a folder; `names` is None where they cannot be listed."""
@@ -132,19 +139,21 @@ class Access:
 
     def edit(self, word: str, verb: str = "rewrites") -> None:
         """A change in place, to a file or to what a folder holds."""
-        for path in self._changing(word, verb):
+        paths = self._changing(word, verb)
+        if not paths and word:
+            self.findings.flag(Kind.OVERWRITE, f"{self.actor} {verb} {{}}", word)
+        for path in paths:
             if self._matters(path):
-                self._flag(Kind.OVERWRITE, f"{verb} {{}}", path, keep=True)
+                self._flag(Kind.OVERWRITE, f"{verb} {_some_of(word)}{{}}", path, keep=True)
             if os.path.isfile(path):
                 self.disk.written[path] = ANY
 
     def delete(self, word: str, verb: str = "deletes") -> None:
-        paths = self._changing(word, verb, follow=word.endswith(("/", "/.")))
-        if not paths and word and not is_stream(word):
+        paths = self._changing(word, verb, removes=True)
+        if not paths and word:
             self.findings.flag(Kind.DELETE, f"{self.actor} {verb} {{}}", word if word != ANY else "files")
         for path in paths:
-            if self._matters(path):
-                self._flag(Kind.DELETE, f"{verb} {{}}", path, keep=True)
+            self._flag(Kind.DELETE, f"{verb} {_some_of(word)}{{}}", path, keep=self._matters(path))
         home = self.disk.places.user_home
         self.disk.deleted_at_home.update(path.name for path in paths if path.parent == home)
         if self.disk.deleted_at_home and self.disk.deleted_at_home.issuperset(_visible(home) or [""]):
@@ -153,12 +162,12 @@ class Access:
     def _matters(self, path: Path) -> bool:
         return self.disk.places.of(path) is not Place.SCRATCH
 
-    def _inspect(self, word: str, verb: str, *, secrets: bool) -> bool:
+    def _inspect(self, word: str, verb: str, *, secrets: bool = False, follow: bool = True) -> bool:
         """Flag what leads outside or to a credential, and say whether anything leads outside."""
         if word == "-" or is_stream(word) or is_machine_fact(word):
             return False
         outside = False
-        for path in self._paths(word, deep=False):
+        for path in self._paths(word, changing=False, follow=follow):
             if self.disk.places.of(path) in _OUTSIDE:
                 self._flag(Kind.OUTSIDE, f"{verb} {{}}, outside the project", path)
                 outside = True
@@ -166,30 +175,40 @@ class Access:
                 self._flag(Kind.OUTSIDE, f"{verb} {{}}, which may hold credentials", path)
         return outside
 
-    def _changing(self, word: str, verb: str, *, follow: bool = True) -> list[Path]:
+    def _changing(self, word: str, verb: str, *, removes: bool = False) -> list[Path]:
         """The paths that a change to `word` may reach, after flagging those that are not the command's to change."""
-        if is_stream(word):
+        if is_stream(word) and not removes:
             return []
-        paths = self._paths(word, deep=True, follow=follow)
-        places = self.disk.places
-        for path in paths:
-            place = places.of(path)
-            if place in (*_OUTSIDE, Place.READ_ONLY):
-                where = "in a read-only root" if place is Place.READ_ONLY else "outside the project"
-                self._flag(Kind.OUTSIDE, f"{verb} {{}}, {where}", path)
-                self.findings.leaves_sandbox = True
-                self.findings.irreversible.append(f"what {self.actor} changes {where}")
-            elif place is Place.GIT:
-                self._flag(Kind.GIT, f"{verb} {{}}, which is git's own state", path, keep=True)
-            elif place is Place.SETTINGS:
-                self._flag(Kind.OVERWRITE, f"{verb} {{}}, which is Pulse's own", path, keep=True)
-            if place in (Place.SETTINGS, Place.PULSE_HOME) or (not follow and places.holds_pulse_state(path)):
-                self.findings.person_only.append(CHANGES_PULSE)
-            if place in _OUTSIDE and verb not in ("creates", "appends to", "adds files to") and places.is_vital(path):
-                self.findings.person_only.append(WIPES)
-        return paths
+        follow = word.endswith(("/", "/.")) or not (removes or DEEP in word)
+        paths = self._paths(word, changing=True, follow=follow)
+        if f"{DEEP}/{NAME}" not in word:
+            for path in paths:
+                self._guard(path, verb, removes=removes)
+            return paths
+        # A search seldom finds all that it might, so only the folder that it starts from is held against it.
+        if top := self.locate(known_folder(word)):
+            self._guard(top, verb, removes=False)
+        return paths if removes else [path for path in paths if path == top or os.path.isfile(path)]
 
-    def _paths(self, word: str, *, deep: bool, follow: bool = True) -> list[Path]:
+    def _guard(self, path: Path, verb: str, *, removes: bool) -> None:
+        places = self.disk.places
+        place = places.of(path)
+        if place in (*_OUTSIDE, Place.READ_ONLY):
+            where = "in a read-only root" if place is Place.READ_ONLY else "outside the project"
+            self._flag(Kind.OUTSIDE, f"{verb} {{}}, {where}", path)
+            self.findings.leaves_sandbox = True
+            self.findings.irreversible.append(f"what {self.actor} changes {where}")
+        elif place is Place.GIT:
+            self._flag(Kind.GIT, f"{verb} {{}}, which is git's own state", path, keep=not removes)
+        elif place is Place.SETTINGS:
+            self._flag(Kind.OVERWRITE, f"{verb} {{}}, which is Pulse's own", path, keep=not removes)
+        if place in (Place.SETTINGS, Place.PULSE_HOME) or (removes and places.holds_pulse_state(path)):
+            self.findings.person_only.append(CHANGES_PULSE)
+        if place in _OUTSIDE and verb not in _ADDING and places.is_vital(path):
+            self.findings.person_only.append(WIPES)
+
+    def _paths(self, word: str, *, changing: bool, follow: bool) -> list[Path]:
+        """The real paths that a word may stand for. For a read, those that cannot matter are left out."""
         if word.startswith(UNSET):
             self.findings.flag(Kind.OPAQUE, f"{self.actor} is given a path that starts with an unset variable")
         word = word.replace(UNSET, "")
@@ -205,14 +224,16 @@ class Access:
         if is_known(word):
             return [self.disk.resolve(cwd / word, follow=follow)]
         folder = self.disk.resolve(cwd / known_folder(word))
-        if self.disk.places.of(folder) in _OUTSIDE or (DEEP in word and not deep):
-            named = [folder / Path(word).name.replace(NAME, "*")] if not deep else []
-            return [folder, *filter(is_secret, named)]
+        if self.disk.places.of(folder) in _OUTSIDE or (DEEP in word and not changing):
+            named = folder / Path(word).name.replace(NAME, "*")
+            return [folder, named] if is_secret(named) and not changing else [folder]
         try:
             found = unknowns.matches(word, cwd)
         except TooMany:
             return [folder]
-        listed = [path for path in found if deep or os.path.islink(path) or is_secret(path)]
+        listed = [path for path in found if changing or os.path.islink(path) or is_secret(path)]
+        if len(listed) > _MOST_TARGETS:
+            return [folder]
         paths = [self.disk.resolve(path, follow=follow) for path in listed]
         return paths or ([folder / "*"] if self.disk.places.of(folder) is not Place.PROJECT else [])
 
@@ -226,6 +247,10 @@ class Access:
 
 def _stamped(word: str) -> str:
     return word.replace(STAMP, "<stamp>")
+
+
+def _some_of(word: str) -> str:
+    return "some or all of " if DEEP in word else ""
 
 
 def _visible(folder: Path) -> list[str]:

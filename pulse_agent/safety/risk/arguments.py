@@ -59,5 +59,5 @@ def _spelled_out(name: str, program: Program) -> str:
 
 
 def _is_riskier(then: Program, usual: Program) -> bool:
-    changes = {"write", "edit", "delete"}
+    changes = {"write", "edit", "reformat", "delete"}
     return bool(set(then.flag) - set(usual.flag) or changes.intersection(then.operands) - set(usual.operands))

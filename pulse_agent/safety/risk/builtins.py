@@ -9,7 +9,7 @@ from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.access import CHANGES_PULSE
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.state import NEXT_FIELD, State
-from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, UNSET, is_known
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, UNSET, is_known
 
 Builtin = Callable[[Call], list[State] | None]
 
@@ -49,16 +49,24 @@ def _cd(call: Call) -> list[State]:
     state = call.state
     word = next(iter(_operands(call)), call.variable("HOME"))
     word = state.variables.get("OLDPWD", ANY) if word == "-" else word
+    # Unless told otherwise, `cd link; cd ..` returns to where it came from, not to the parent of the link's target.
+    here = state.variables.get("PWD", "")
+    here = here if here and state.cwd and call.files.locate(here) == state.cwd else str(state.cwd or "")
+    logical = os.path.normpath(os.path.join(here, word)) if here and is_known(word) else word
+    word = logical if "-P" not in call.arguments and os.path.isdir(logical) else word
     call.files.look(word)
     folder = call.files.locate(word)
     pushed = (*state.pushed, state.cwd) if call.name == "pushd" else state.pushed
-    moved = replace(state.assign({"OLDPWD": str(state.cwd or ANY)}), cwd=folder, pushed=pushed, succeeded=True)
+    remembered = {"OLDPWD": here or ANY, "PWD": word if os.path.isabs(word) else str(folder or ANY)}
+    moved = replace(state.assign(remembered), cwd=folder, pushed=pushed, succeeded=True)
     return [moved] if folder and call.shell.disk.is_folder(folder) else [moved, replace(state, succeeded=False)]
 
 
 def _popd(call: Call) -> list[State]:
     pushed = call.state.pushed
-    return [replace(call.state, cwd=pushed[-1], pushed=pushed[:-1]) if pushed else call.state]
+    if not pushed:
+        return [call.state]
+    return [replace(call.state.assign({"PWD": str(pushed[-1] or ANY)}), cwd=pushed[-1], pushed=pushed[:-1])]
 
 
 def _declare(call: Call) -> list[State]:
@@ -82,10 +90,11 @@ def _read(call: Call) -> list[State]:
 
 def _set(call: Call) -> list[State]:
     words = call.arguments
-    if "--" in words:
-        words = words[words.index("--") + 1 :]
-    elif not words or words[0].startswith(("-", "+")):
+    while words and words[0].startswith(("-", "+")) and words[0] not in ("-", "--"):
+        words = words[2 if words[0].endswith("o") else 1 :]
+    if not words:
         return [call.state]
+    words = words[1:] if words[0] in ("-", "--") else words
     return [replace(call.state, arguments=(call.state.arguments[0], *words))]
 
 
@@ -115,7 +124,7 @@ def _source(call: Call) -> list[State] | None:
     state = replace(call.state, arguments=(call.state.arguments[0], *arguments)) if arguments else call.state
     with call.findings.within(word):
         after = call.shell.run_source(text, state.assign({"BASH_SOURCE": word}), call.stdin)
-    return [replace(each, arguments=call.state.arguments, exited=False) for each in after]
+    return [replace(each.arriving("return"), arguments=call.state.arguments) for each in after]
 
 
 def _activate(call: Call) -> None:
@@ -200,7 +209,7 @@ def _alias(call: Call) -> None:
 def _arithmetic(call: Call) -> list[State]:
     if any("$(" in word or "`" in word for word in call.arguments):
         call.flag(Kind.OPAQUE, "evaluates text that holds a command")
-    return [call.state.assign(dict.fromkeys(re.findall(r"[A-Za-z_]\w*", NEXT_FIELD.join(call.arguments)), NAME))]
+    return [call.state.assign(dict.fromkeys(re.findall(r"[A-Za-z_]\w*", NEXT_FIELD.join(call.arguments)), NUMBER))]
 
 
 BUILTINS: dict[str, Builtin] = {
@@ -208,7 +217,7 @@ BUILTINS: dict[str, Builtin] = {
     "pushd": _cd,
     "popd": _popd,
     "pwd": lambda call: call.shell.print(f"{call.state.cwd or ANY}\n"),
-    "exit": lambda call: [replace(call.state, exited=True)],
+    **dict.fromkeys(("exit", "return", "break", "continue"), lambda call: [replace(call.state, leaving=call.name)]),
     "read": _read,
     "mapfile": _read,
     "readarray": _read,
@@ -230,5 +239,5 @@ BUILTINS: dict[str, Builtin] = {
     "alias": _alias,
     "hash": _alias,
     **dict.fromkeys(("declare", "export", "local", "readonly", "typeset"), _declare),
-    **dict.fromkeys((":", "true", "false", "return", "break", "continue", "wait", "shopt", "unset"), lambda call: None),
+    **dict.fromkeys((":", "true", "false", "wait", "shopt", "unset"), lambda call: None),
 }

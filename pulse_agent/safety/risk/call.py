@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -21,7 +21,7 @@ class Shell(Protocol):
 
     findings: Findings
     disk: Disk
-    environment: Mapping[str, str]
+    environment: dict[str, str]
 
     def run_source(self, source: str, state: State, stdin: str = "") -> list[State]: ...
 
@@ -62,7 +62,8 @@ class Call:
     def inside(self, folder: str) -> Call:
         """The same call, made from another folder."""
         self.files.look(folder)
-        return replace(self, state=replace(self.state, cwd=self.files.locate(folder)))
+        cwd = self.files.locate(folder)
+        return replace(self, state=replace(self.state.assign({"PWD": str(cwd or ANY)}), cwd=cwd))
 
     def run(self, argv: Sequence[str]) -> None:
         """Judge a command that this program starts."""

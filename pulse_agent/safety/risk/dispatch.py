@@ -13,7 +13,7 @@ from pulse_agent.safety.risk.handlers import HANDLERS
 from pulse_agent.safety.risk.handlers.scripts import run_file
 from pulse_agent.safety.risk.places import Place
 from pulse_agent.safety.risk.table import CHANGING_ROLES, Program, programs
-from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, is_known, shown
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, is_environment, is_known, shown
 
 _SYSTEM_FOLDERS = (
     "/bin",
@@ -25,6 +25,7 @@ _SYSTEM_FOLDERS = (
     "/usr/local/cuda/bin",
 )
 _VERSIONED = re.compile(r"(python|pip|pypy|ipython|gcc|g\+\+|clang)-?[\d.]+t?|(mkfs)\.\w+")
+_PRINTED = {"name": f"{NAME}\n", "number": f"{NUMBER}\n", "stamp": f"{STAMP}\n", "nothing": ""}
 _ASKS_ABOUT_ITSELF = (("--help",), ("--version",))
 
 
@@ -103,6 +104,11 @@ def _use(call: Call, role: str, word: str, dry: bool) -> Call:
         call.files.look(word)
     elif role == "prefix":
         call.files.write(word + NAME)
+    elif role == "reformat":
+        call.files.edit(word if os.path.isfile(call.files.locate(word) or "") else f"{word}/{DEEP}/{NAME}.py")
+    elif role == "follow":
+        call.files.read(word)
+        call.files.look(f"{word}/{NAME}")
     elif role != "text" and not (word == "-" and role == "write"):
         getattr(call.files, role)(word)
     return call
@@ -148,7 +154,7 @@ def _output(call: Call, program: Program, paths: list[str]) -> str:
             return f"{_git_top(call) or ANY}\n"
         case "paths":
             return "".join(f"{call.files.locate(word) or word}\n" for word in paths)
-    return {"name": f"{NAME}\n", "stamp": f"{STAMP}\n", "nothing": ""}.get(program.prints, ANY)
+    return _PRINTED.get(program.prints, ANY)
 
 
 def _unknown(call: Call, why: str) -> None:
@@ -182,12 +188,8 @@ def _is_installed(call: Call, word: str) -> bool:
     if folder is None or folder / os.path.basename(word) in call.shell.disk.written:
         return False
     if folder.name == "bin" and (
-        _is_environment(folder.parent) or (not folder.exists() and "env" in folder.parent.name)
+        is_environment(folder.parent) or (not folder.exists() and "env" in folder.parent.name)
     ):
         return True
     usual = (*_SYSTEM_FOLDERS, *call.shell.environment.get("PATH", "").split(os.pathsep))
     return call.shell.disk.places.of(folder) is Place.OUTSIDE and str(folder) in map(os.path.realpath, usual)
-
-
-def _is_environment(folder: Path) -> bool:
-    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")

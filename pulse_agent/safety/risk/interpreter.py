@@ -20,7 +20,7 @@ from pulse_agent.safety.risk.places import Places
 from pulse_agent.safety.risk.redirects import Redirects
 from pulse_agent.safety.risk.rewriting import rewrite
 from pulse_agent.safety.risk.state import NEXT_FIELD, State, merge
-from pulse_agent.safety.risk.unknowns import ANY, NAME, UNSET
+from pulse_agent.safety.risk.unknowns import ANY, NAME, NUMBER, UNSET
 from pulse_agent.safety.risk.words import LONGEST_VALUE, Words
 from pulse_agent.system.environment import command_environment
 
@@ -61,11 +61,12 @@ class Interpreter:
         call = Call(argv[0], tuple(argv[1:]), state, stdin, self)
         with self._deeper():
             if body := state.functions.get(call.name):
-                after = self._statement(body, replace(state, arguments=(state.arguments[0], *argv[1:])), stdin)
-                return [replace(each, arguments=state.arguments, exited=False) for each in after]
+                return self._call_function(body, call)
             if builtin := BUILTINS.get(call.name):
                 return builtin(call) or [state]
-            judge(call)
+            with self._capture() as printed:
+                judge(call)
+            self._printed[-1] += printed or [ANY]
         return [state]
 
     def substitute(self, node: Node, state: State) -> str:
@@ -106,8 +107,12 @@ class Interpreter:
                 self.findings.flag(Kind.BACKGROUND, "`&` leaves a process running in the background")
                 states = before
             elif node.is_named and node.type != "comment":
-                before = [state for state in states if not state.exited] or states
-                states = merge(after for state in before for after in self._statement(node, state, stdin))
+                # What no branch reaches is judged all the same.
+                before = [state for state in states if not state.leaving] or states
+                jumping = [state for state in states if state.leaving]
+                states = merge(
+                    [*(after for state in before for after in self._statement(node, state, stdin)), *jumping]
+                )
         return states
 
     def _statement(self, node: Node, state: State, stdin: str) -> list[State]:
@@ -246,17 +251,18 @@ class Interpreter:
         listed = node.children_by_field_name("value")
         states = [state]
         for value in (Words(self, state).fields(listed) if listed else state.arguments[1:]) or [NAME]:
-            states = self._sequence(
-                node.children_by_field_name("body"), [each.assign({name: value}) for each in states], stdin
-            )
-        return states
+            starting = [each if each.leaving else each.assign({name: value}) for each in states]
+            after = self._sequence(node.children_by_field_name("body"), starting, stdin)
+            states = [each.arriving("continue") for each in after]
+        return [each.arriving("break") for each in states]
 
     def _while(self, node: Node, state: State, stdin: str) -> list[State]:
         """Each line of the input gets a round, and there are two at least, to see what one does to the next."""
         lines = list(dict.fromkeys(stdin.splitlines())) if re.search(r"\bread\b", text_of(node)) else [stdin]
         states = [state]
         for line in lines if 1 < len(lines) <= 100 else [ANY if len(lines) > 1 else "".join(lines)] * 2:
-            states = merge([*states, *self._sequence(node.children, states, line)])
+            after = self._sequence(node.children, states, line)
+            states = merge([*states, *(each.arriving("break", "continue") for each in after)])
         return states
 
     def _counted(self, node: Node, state: State, stdin: str) -> list[State]:
@@ -264,8 +270,15 @@ class Interpreter:
         for child in node.named_children:
             if child not in body:
                 Words(self, state).scan(child)
-                state = state.assign(dict.fromkeys(re.findall(r"(\w+) *=", text_of(child)), NAME))
-        return self._sequence(body * 2, [state], stdin)
+                state = state.assign(dict.fromkeys(re.findall(r"(\w+) *=", text_of(child)), NUMBER))
+        return [each.arriving("break", "continue") for each in self._sequence(body * 2, [state], stdin)]
+
+    def _call_function(self, body: Node, call: Call) -> list[State]:
+        state = call.state
+        after = self._statement(body, replace(state, arguments=(state.arguments[0], *call.arguments)), call.stdin)
+        declared = " ".join(re.findall(r"\b(?:local|declare|typeset) [^;\n]*", text_of(body)))
+        outer = {name: call.variable(name) or UNSET for name in re.findall(r" (\w+)", declared)}
+        return [replace(each.arriving("return").assign(outer), arguments=state.arguments) for each in after]
 
     def _function(self, node: Node, state: State, stdin: str) -> list[State]:
         name, body = text_of(node.child_by_field_name("name")), node.child_by_field_name("body")

@@ -5,7 +5,8 @@
 | a here-document or here-string | `<` and a marked, quoted word |
 | backticks | `$(…)` |
 | `\\x`, and a lone `[`, `==` or `=~` | the same in quotes |
-| a comment, a line continuation, `time` before a compound command | nothing |
+| `{a,b}` at the start of a word | the same after `''` |
+| a comment, a line continuation, the keyword `time` | nothing |
 """
 
 import re
@@ -23,7 +24,8 @@ _CODE = re.compile(
     | (?P<here_string><<<[ \t]*) | (?P<read_write><>)
     | (?P<here_document><<-?[ \t]*(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|()<>'"\\])+)
     | (?P<test>{_WORD_START}(?:\[\[|\]\])(?![^\s;&|)])) | (?P<operator>{_WORD_START}(?:\[|==|=~)(?=\s))
-    | (?P<timed>{_WORD_START}time[ \t]+(?=[({{]|(?:for|while|until|if)\s)) | (?P<newline>\n)""",
+    | (?P<brace_word>{_WORD_START}\{{(?=[^\s{{}}]*,))
+    | (?P<timed>{_WORD_START}time[ \t]+(?:-p[ \t]+)?(?=[^\s-])) | (?P<newline>\n)""",
     re.VERBOSE | re.DOTALL,
 )
 _TEXT = re.compile(
@@ -31,6 +33,7 @@ _TEXT = re.compile(
     | (?P<braces>\$\{) | (?P<arithmetic>\$\(\() | (?P<open>\$\() | (?P<dollar>\$(?![\w@*\#?!-]))""",
     re.VERBOSE | re.DOTALL,
 )
+_COMMAND_START = re.compile(r"(?:^|[;&|(\n])[ \t]*(?:(?:[{!]|do|then|else|if|while|until|time)[ \t]+)*\Z")
 _BRACES = re.compile(r"\\.|\$\{|\}", re.DOTALL)
 
 
@@ -68,8 +71,12 @@ class _Rewriter:
         self.escaped_until = self.position if self.pieces[-1][-1:].strip() else -1
         return ""
 
+    def _brace_word(self, token: str) -> str:
+        return "''{"
+
     def _timed(self, token: str) -> str:
-        return ""
+        before = self.source[: self.position - len(token)][-200:]
+        return "" if _COMMAND_START.search(before) else token
 
     def _comment(self, token: str) -> str:
         start = self.position - len(token)

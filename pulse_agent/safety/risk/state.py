@@ -28,7 +28,12 @@ class State:
     functions: Mapping[str, Node] = field(default_factory=dict)
     pushed: tuple[Path | None, ...] = ()
     succeeded: bool | None = None
-    exited: bool = False
+    leaving: str = ""
+    """`exit`, `return`, `break` or `continue`, while the commands that it skips go by."""
+
+    def arriving(self, *jumps: str) -> State:
+        """The state at the point where these jumps land."""
+        return replace(self, leaving="") if self.leaving in jumps else self
 
     def assign(self, variables: Mapping[str, str]) -> State:
         return replace(self, variables={**self.variables, **variables})
@@ -42,7 +47,7 @@ def merge(states: Iterable[State]) -> list[State]:
             distinct.append(state)
     if len(distinct) <= MOST_STATES:
         return distinct
-    distinct = [state for state in distinct if not state.exited] or distinct
+    distinct = [state for state in distinct if state.leaving != "exit"] or distinct
     folders = list(dict.fromkeys(state.cwd for state in distinct))
     if len(folders) > MOST_STATES:
         return [replace(_blend(distinct), cwd=None)]
@@ -63,4 +68,5 @@ def _blend(states: list[State]) -> State:
         arguments=first.arguments if same_arguments else (first.arguments[0], *[ANY] * 9),
         functions={name: body for state in states for name, body in state.functions.items()},
         succeeded=None,
+        leaving="",
     )

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
-CHANGING_ROLES = ("create", "folder", "append", "write", "prefix", "edit", "delete")
-ROLES = ("text", "mention", "look", "read", *CHANGING_ROLES, "chdir", "shell", "program")
+CHANGING_ROLES = ("create", "folder", "append", "write", "prefix", "edit", "reformat", "delete")
+ROLES = ("text", "mention", "stat", "look", "read", "follow", *CHANGING_ROLES, "chdir", "shell", "program")
 """What an operand or an option's value can be to a program."""
 
 

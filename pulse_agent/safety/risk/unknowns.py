@@ -17,14 +17,16 @@ DEEP = "\U0010ff02"
 """Any number of folders, as a whole part of a path."""
 STAMP = "\U0010ff03"
 """A time or a random number, which makes a name new."""
+NUMBER = "\U0010ff05"
+"""Digits."""
 UNSET = "\U0010ff04"
 """A variable that is not set, and so is empty unless the command was meant for another environment."""
 
 RESERVED = re.compile("[\U0010ff00-\U0010ffff]")
 MOST_ENTRIES = 20_000
 
-_SHOWN = str.maketrans({ANY: "…", NAME: "*", DEEP: "**", STAMP: "*", UNSET: ""})
-_AS_GLOB = str.maketrans({NAME: "*", STAMP: "*", "*": "[*]", "?": "[?]", "[": "[[]"})
+_SHOWN = str.maketrans({ANY: "…", NAME: "*", DEEP: "**", STAMP: "*", NUMBER: "*", UNSET: ""})
+_AS_GLOB = str.maketrans({NAME: "*", STAMP: "*", NUMBER: "[0-9]*", "*": "[*]", "?": "[?]", "[": "[[]"})
 
 
 class TooMany(Exception):
@@ -73,6 +75,11 @@ def expand_glob(pattern: str, cwd: Path, *, hidden: bool) -> Iterator[Path]:
     return (path for path in found if not pattern.endswith("/") or os.path.isdir(path))
 
 
+def is_environment(folder: str | Path) -> bool:
+    """Whether this is a virtual or conda environment: huge, and made again by an install."""
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
 def _entries(folder: Path, budget: Iterator[int]) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
@@ -88,5 +95,5 @@ def _folders(top: Path, budget: Iterator[int]) -> list[Path]:
     found = [top]
     for folder in found:
         inner = (entry for entry in _entries(folder, budget) if entry.is_dir(follow_symlinks=False))
-        found.extend(Path(entry.path) for entry in inner if entry.name != ".git")
+        found.extend(Path(entry.path) for entry in inner if entry.name != ".git" and not is_environment(entry.path))
     return found

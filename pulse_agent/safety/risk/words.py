@@ -17,7 +17,7 @@ from pulse_agent.safety.risk.grammar import between, parse, text_of
 from pulse_agent.safety.risk.places import is_secret_variable
 from pulse_agent.safety.risk.rewriting import as_quoted_word
 from pulse_agent.safety.risk.state import NEXT_FIELD, State
-from pulse_agent.safety.risk.unknowns import ANY, NAME, STAMP, UNSET, TooMany, expand_glob, from_glob, is_known
+from pulse_agent.safety.risk.unknowns import ANY, NAME, NUMBER, STAMP, UNSET, TooMany, expand_glob, from_glob, is_known
 
 MOST_WORDS = 200
 LONGEST_VALUE = 200_000
@@ -111,7 +111,7 @@ class Words:
                 return "/dev/fd/63"
             case "arithmetic_expansion":
                 self.scan(node)
-                return NAME
+                return NUMBER
             case "concatenation" | "command_name" | "translated_string":
                 return "".join(self._expand(child, split=split) for child in node.children)
         if re.search(r"[\s;&|<>'\"]", text):
@@ -155,7 +155,7 @@ class Words:
             self._operand(index or "")
         value = _item(self.variable(name), "@" if name == "@" else index or "0")
         if length:
-            return NAME
+            return NUMBER
         if not operator:
             return ANY if rest else value
         return _operate(value, operator, operand)
@@ -225,6 +225,8 @@ def _choices(inner: str) -> list[str]:
     ends = _RANGE.fullmatch(inner)
     if ends and 0 <= int(ends[2]) - int(ends[1]) < 20:
         return [str(number).zfill(len(ends[1])) for number in range(int(ends[1]), int(ends[2]) + 1)]
+    if ends:
+        return [NUMBER]
     return [NAME if re.fullmatch(r"-?\w+(\.\.-?\w+){1,2}", inner) else f"{{{inner}}}"]
 
 

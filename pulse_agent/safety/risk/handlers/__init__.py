@@ -8,6 +8,7 @@ from pulse_agent.safety.risk.handlers import archives, copying, filters, git, ma
 
 HANDLERS: dict[str, Callable[[Call, Arguments], None]] = {
     "awk": filters.awk,
+    "carried": wrappers.carried,
     "chmod": copying.chmod,
     "compress": archives.compress,
     "converter": copying.converter,
@@ -39,6 +40,7 @@ HANDLERS: dict[str, Callable[[Call, Arguments], None]] = {
     "sql": filters.sql,
     "tar": archives.tar,
     "tee": copying.tee,
+    "tests": python.tests,
     "timeit": python.timeit,
     "unzip": archives.unzip,
     "xargs": searching.xargs,

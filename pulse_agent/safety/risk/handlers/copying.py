@@ -40,7 +40,8 @@ def link(call: Call, given: Arguments) -> None:
         pointed_at = os.path.join(os.path.dirname(target), source) if symbolic else source
         call.files.read(pointed_at)
         (call.files.write if given.has("-f", "--force", "-b") else call.files.create)(target)
-        if (path := call.files.locate(target)) and (real := call.files.locate(pointed_at)):
+        path, real = call.files.locate(target), call.files.locate(pointed_at)
+        if path and real and not os.path.lexists(path):
             call.shell.disk.links[path] = real
 
 

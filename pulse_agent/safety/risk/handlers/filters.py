@@ -5,10 +5,10 @@ import re
 from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.arguments import Arguments
 from pulse_agent.safety.risk.call import Call
-from pulse_agent.safety.risk.unknowns import ANY, NAME
+from pulse_agent.safety.risk.unknowns import ANY, NUMBER
 
 _SED_ADDRESS = (
-    rf"(?:[\d$,~+!\s{NAME}]|/(?:\\.|\[[^\]\n\\]*\]|[^/\\\n])*+/[IM]*|\\(?P<d>[^\n])(?:\\.|(?!(?P=d))[^\\])*+(?P=d))*+"
+    rf"(?:[\d$,~+!\s{NUMBER}]|/(?:\\.|\[[^\]\n\\]*\]|[^/\\\n])*+/[IM]*|\\(?P<d>[^\n])(?:\\.|(?!(?P=d))[^\\])*+(?P=d))*+"
 )
 _SED_COMMAND = re.compile(
     rf"""[\s;]*+{_SED_ADDRESS}(?:

@@ -51,6 +51,14 @@ def launcher(call: Call, given: Arguments) -> None:
     call.flag(Kind.OPAQUE, "is given no script that Pulse can find")
 
 
+def tests(call: Call, given: Arguments) -> None:
+    """Tests clean up after themselves, so they are not followed. Another file that is named is simply imported."""
+    _mention(call, given.operands)
+    for word in (operand.partition("::")[0] for operand in given.operands):
+        if word.endswith(".py") and "test" not in word and (path := call.files.locate(word)):
+            Reader(call, (word,), inline=False).load(path.stem, path.parent)
+
+
 def timeit(call: Call, given: Arguments) -> None:
     _inline(call, "\n".join([*given.values("-s", "--setup"), *given.operands]), ())
 
@@ -105,6 +113,8 @@ def _module(call: Call, name: str, arguments: Sequence[str]) -> None:
 
 def _script(call: Call, word: str, arguments: Sequence[str], module: str = "") -> None:
     _mention(call, arguments)
+    if os.path.basename(word) == "setup.py" and {"install", "develop", "upload"}.intersection(arguments):
+        call.run(["pip", "install"])
     path = call.files.locate(word)
     if path and os.path.isdir(path):
         word, path = f"{word}/__main__.py", path / "__main__.py"

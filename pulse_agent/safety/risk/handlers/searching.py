@@ -23,8 +23,8 @@ def find(call: Call, given: Arguments) -> None:
     roots = list(takewhile(lambda word: not word.startswith("-") and word not in ("(", "!"), words))
     expression = words[len(roots) :]
     for root in roots or ["."]:
-        call.files.look(root)
-    if {"-L", "-follow"}.intersection(call.arguments):
+        call.files.stat(root)
+    if {"-L", "-H", "-follow"}.intersection(call.arguments):
         for root in roots or ["."]:
             call.files.look(f"{root}/{NAME}")
     found = [each for root in roots or ["."] for each in _found(call, root, expression)]

@@ -1,5 +1,6 @@
 """Programs that run another in a changed setting."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -8,7 +9,11 @@ from pulse_agent.safety.risk.arguments import Arguments
 from pulse_agent.safety.risk.builtins import assign
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.places import is_secret_variable
+from pulse_agent.safety.risk.table import programs
 from pulse_agent.safety.risk.unknowns import ANY
+
+# More likely the name of a session, a job or a partition than a program.
+_ALSO_PLAIN_WORDS = ("test", "batch", "tune", "ml", "w", "top", "task", "module", "code", "host", "init")
 
 
 def env(call: Call, given: Arguments) -> None:
@@ -31,6 +36,24 @@ def printenv(call: Call, given: Arguments) -> None:
 def joined(call: Call, given: Arguments) -> None:
     """As `watch` does, joins its operands into a line for the shell."""
     call.run_shell(" ".join(given.operands))
+
+
+def carried(call: Call, given: Arguments) -> None:
+    """tmux, srun and their like are flagged anyway. This looks for the command that they carry, to say what it does."""
+    if call.name in ("at", "batch") and call.stdin:
+        call.run_shell(call.stdin)
+    for index, word in enumerate(call.arguments):
+        word = word.removeprefix("--wrap=")
+        if os.path.basename(word) in programs() and word not in _ALSO_PLAIN_WORDS:
+            call.run(call.arguments[index:])
+            return
+        if " " in word and not word.startswith("-"):
+            call.run_shell(word)
+        elif word.endswith((".sh", ".sbatch", ".slurm")):
+            call.run(["bash", *call.arguments[index:]])
+            return
+        else:
+            call.files.mention(word)
 
 
 def runner(call: Call, given: Arguments) -> None:

@@ -50,6 +50,8 @@ METHODS = _by_name(
 SURELY_ON_PATHS = frozenset({"unlink", "rmdir", "rmtree", "write_text", "write_bytes"})
 """Other methods count only on what is known to be a path: strings have `replace` too."""
 
+POWERFUL_MODULES = ("os", "shutil", "subprocess", "builtins")
+
 _NETWORK = (Kind.OUTSIDE, "uses the network")
 _SIGNALS = (Kind.OUTSIDE, "signals other processes")
 _HIDDEN = (Kind.OPAQUE, "runs code that Pulse cannot follow")
@@ -69,7 +71,7 @@ FLAGGED_INLINE = {
     r"os\.fork": (Kind.BACKGROUND, "starts another process"),
     r"ctypes\.\w+.*|marshal\.loads|pickle\.loads|compile|fileinput\.input|git\.Repo": _HIDDEN,
     r".*\.__(subclasses|globals)__": _HIDDEN,
-    r"(globals|vars|locals)|sys\.modules.*|__builtins__.*|(os|shutil|subprocess)\.__dict__.*": _HIDDEN,
+    r"globals|locals|sys\.modules.*|__builtins__.*|(os|shutil|subprocess)\.__dict__.*": _HIDDEN,
 }
 """Ordinary in a training script, but not in a line that was written to be run once."""
 

@@ -1,6 +1,7 @@
 """Judging one Python call by the tables."""
 
 import ast
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from pulse_agent.safety.risk.python.calls import (
     FLAGGED_INLINE,
     FUNCTIONS,
     METHODS,
+    POWERFUL_MODULES,
     SURELY_ON_PATHS,
     TAKES_TEXT,
 )
@@ -23,6 +25,12 @@ from pulse_agent.safety.risk.unknowns import ANY, NAME, is_known
 
 _SOURCE_SUFFIXES = (".py", ".sh", ".ipynb", ".toml", ".cfg", ".gitignore", "Makefile")
 _PATH_KEYWORDS = ("file", "path", "src", "dst", "f", "args", "cmd", "name", "fname", "path_or_buf", "filename")
+
+
+@functools.lru_cache(maxsize=4096)
+def _flag_for(name: str, inline: bool) -> tuple[Kind, str] | None:
+    table = FLAGGED | FLAGGED_INLINE if inline else FLAGGED
+    return next((flag for pattern, flag in table.items() if re.fullmatch(pattern, name)), None)
 
 
 @dataclass
@@ -53,19 +61,14 @@ class Effects:
             for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
                 if (text := self.values.text(argument)) != "/":
                     self.call.files.mention(text)
-        if (
-            name == "getattr"
-            and node.args
-            and self.values.dotted(node.args[0]) in ("os", "shutil", "subprocess", "builtins")
-        ):
-            if self.values.dotted(node) == "?":
-                self.call.flag(Kind.OPAQUE, "calls a function that is known only when it runs")
+        of_module = node.args and self.values.dotted(node.args[0]) in POWERFUL_MODULES
+        if name in ("getattr", "vars") and of_module and self.values.dotted(node) == "?":
+            self.call.flag(Kind.OPAQUE, "calls a function that is known only when it runs")
 
     def of_reference(self, node: ast.expr, *, called: bool) -> None:
         name = self._function(node)
-        for pattern, (kind, does) in (FLAGGED | FLAGGED_INLINE if self.inline else FLAGGED).items():
-            if re.fullmatch(pattern, name) and (called or "." in name):
-                self.call.findings.flag(kind, f"{name.removeprefix('?.')} {does}")
+        if (flag := _flag_for(name, self.inline)) and (called or "." in name):
+            self.call.findings.flag(flag[0], f"{name.removeprefix('?.')} {flag[1]}")
         if name.startswith("pulse_agent.") and name.split(".")[1] not in ("auto_track", "log", "probe", "__version__"):
             self.call.flag(Kind.OUTSIDE, "uses Pulse's internals")
             self.call.findings.person_only.append(CHANGES_PULSE)
@@ -101,7 +104,9 @@ class Effects:
                 self.follow(role, word)
             case "code" | "script" | "module" if self.inline or call.name in ("exec", "runpy.run_path"):
                 call.flag(Kind.OPAQUE, "runs code that is known only when it runs")
-            case "delete":
+            case "delete" if word.startswith(ANY):
+                call.flag(Kind.DELETE, "deletes files that are known only when it runs")
+            case "delete" if not word.startswith(f"{call.shell.disk.places.scratch}/"):
                 call.files.delete(word)
             case "move" if self.inline or (is_known(word) and os.path.lexists(call.files.locate(word) or "")):
                 call.files.delete(word, "moves")

@@ -24,13 +24,13 @@ def find_module(call: Call, name: str, beside: Path | None) -> list[Path]:
     named = [call.files.locate(word) for word in call.variable("PYTHONPATH").split(":") if word]
     root = disk.places.project.root
     parts = name.split(".")
-    for base in (beside, *named, root, root / "src"):
-        if base is None or disk.places.of(base) is Place.OUTSIDE or not all(map(str.isidentifier, parts)):
+    for base in dict.fromkeys((beside, *named, root, root / "src")):
+        if base is None or not all(map(str.isidentifier, parts)):
             continue
         packages = [base.joinpath(*parts[:depth], "__init__.py") for depth in range(1, len(parts) + 1)]
         candidates = [*packages, base.joinpath(*parts).with_suffix(".py")]
         found = [path for path in candidates if os.path.isfile(path) or path in disk.written]
-        if found and found[-1] in candidates[-2:]:
+        if found and found[-1] in candidates[-2:] and disk.places.of(base) is not Place.OUTSIDE:
             return found
     return []
 
@@ -43,6 +43,7 @@ class Reader:
         self.argv = argv
         self.inline = inline
         self.loaded: set[Path] = set()
+        self.sought: set[tuple[str, Path | None]] = set()
         self.used: set[str] = set()
         self.waiting: list[tuple[Definition, _Module]] = []
 
@@ -55,6 +56,9 @@ class Reader:
                 module.enter(definition)
 
     def load(self, name: str, beside: Path | None) -> None:
+        if (name, beside) in self.sought:
+            return
+        self.sought.add((name, beside))
         for path in find_module(self.call, name, beside):
             if path not in self.loaded:
                 self.loaded.add(path)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.python.calls import POWERFUL_MODULES
 from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, from_glob
 
 _SAME = {"str", "sorted", "list", "reversed", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath"}
@@ -37,7 +38,7 @@ class Values:
         self.bound[name] = value if len(value) < _LONGEST else ANY
         if source and self.is_path(source):
             self.paths.add(name)
-        if source and (dotted := self.dotted(source)).partition(".")[0] in ("os", "shutil", "subprocess"):
+        if source and (dotted := self.dotted(source)).partition(".")[0] in POWERFUL_MODULES:
             self.imports[name] = dotted
 
     def dotted(self, node: ast.expr) -> str:
@@ -131,6 +132,10 @@ class Values:
         if name in known or not isinstance(node.func, ast.Attribute):
             return known.get(name, ANY)
         owner = self.text(node.func.value)
+        if node.func.attr == "read_text":
+            return self.call.files.text(owner) or ANY
+        if node.func.attr == "read" and isinstance(opened := node.func.value, ast.Call) and opened.args:
+            return (self.dotted(opened.func) == "open" and self.call.files.text(self.text(opened.args[0]))) or ANY
         methods = {
             **dict.fromkeys(("resolve", "absolute", "as_posix"), owner),
             "expanduser": os.path.expanduser(owner),
