@@ -74,7 +74,7 @@ class Comparison:
         """Their content lets later edits be merged. A mass of new files is data, and is only stamped."""
         hashes, before = Hashes(self.store), self.before.states
         small = {path: state for path, state in self.after.items() if state.stamped and state.size <= SMALL}
-        new = [path for path in small if path not in before or before[path].kind != FILE]
+        new = [path for path in small if _is_unread(before.get(path), small[path])]
         if len(new) > BULK:
             new = [path for path in new if names.is_source(path)][:BULK]
         for path in small:
@@ -132,6 +132,11 @@ class Comparison:
         if strays:
             self.limits.append(f"{listed(sorted(map(self.store.label, strays)))} may have been moved out of there")
         return [entry for entry in entries if entry.path not in strays]
+
+
+def _is_unread(old: State | None, new: State) -> bool:
+    """Whether `new` is fresh content at a path that was not being kept by content."""
+    return old is None or (not old.hashed and old.identity != new.identity)
 
 
 def _differs(entry: Entry) -> bool:

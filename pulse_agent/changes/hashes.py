@@ -34,7 +34,7 @@ class Hashes:
         except OSError:
             return state
         kept = self._store.objects.put(content, state)
-        if not unsettled_for(int(state.key.rpartition("-")[2], 16), self._now):
+        if not any(unsettled_for(moment, self._now) for moment in (state.modified, state.touched)):
             self._used[state.key] = kept.key
         return kept
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -29,6 +30,14 @@ class Way(enum.Enum):
     CONTENT = enum.auto()
     COPY = enum.auto()
     LINK = enum.auto()
+    LINK_IF_POSSIBLE = enum.auto()
+    """For large files that a script is unlikely to delete: a link costs nothing, but a copy would."""
+
+
+class _Need(enum.IntEnum):
+    """Why a file is kept, in the order in which room is given."""
+
+    NAMED, SOURCE, FAVOURITE, CHECKPOINT, TRACKED, NONE = range(6)
 
 
 @dataclass(frozen=True)
@@ -80,37 +89,36 @@ def choose(
     `bulk` are the named files that lie in folders which are not usually watched.
     """
     removed = frozenset(intent.only_removed)
-    wishes: list[tuple[int, int, str, Way]] = []
-    for path, state in files.items():
+
+    def wish(path: str, state: State) -> tuple[_Need, int, str, Way]:
         small = state.size <= SMALL
+        whole = Way.CONTENT if small else Way.COPY
         at_risk = intent.runs_project_code and path not in bulk and names.is_checkpoint(store.label(path))
         if path in named:
-            wishes.append((0, state.size, path, _way_for_named(path, small, at_risk, bulk, removed)))
-        elif small and (path in tracked or names.is_source(path)):
-            wishes.append((1, state.size, path, Way.CONTENT))
-        elif at_risk:
-            rank = 2 if names.is_favourite(path) else 3
-            wishes.append((rank, -state.modified, path, Way.CONTENT if small else Way.COPY))
-        elif small or path in tracked:
-            wishes.append((5 if small else 4, state.size, path, Way.CONTENT if small else Way.COPY))
+            # torch.save and `>` truncate in place, which would empty a hard link together with its original.
+            link_suffices = not small and not at_risk and names.lies_in(path, removed)
+            too_many_to_copy = path in bulk and len(bulk) > BULK
+            return _Need.NAMED, state.size, path, Way.LINK if link_suffices or too_many_to_copy else whole
+        if small and (path in tracked or names.is_source(path)):
+            return _Need.SOURCE, state.size, path, whole
+        if at_risk:
+            return _Need.FAVOURITE if names.is_favourite(path) else _Need.CHECKPOINT, -state.modified, path, whole
+        if path in tracked:
+            return _Need.TRACKED, state.size, path, whole
+        return _Need.NONE, state.size, path, Way.CONTENT if small else Way.LINK_IF_POSSIBLE
+
     ways, too_large, room, spare_room = {}, [], cap, MOST_UNNAMED
-    for rank, _, path, way in sorted(wishes, key=lambda wish: wish[:3]):
-        size, just_in_case = files[path].size, rank == 5
-        if size <= (min(room, spare_room) if just_in_case else room):
+    for need, _, path, way in sorted(itertools.starmap(wish, files.items())):
+        size, on_the_off_chance = files[path].size, need is _Need.NONE and way is Way.CONTENT
+        if way is Way.LINK_IF_POSSIBLE and not intent.runs_project_code:
+            continue
+        if size <= (min(room, spare_room) if on_the_off_chance else room):
             ways[path] = way
             room -= size
-            spare_room -= size if just_in_case else 0
-        elif not just_in_case:
+            spare_room -= size if on_the_off_chance else 0
+        elif need is not _Need.NONE:
             too_large.append(path)
     return ways, too_large
-
-
-def _way_for_named(path: str, small: bool, at_risk: bool, bulk: Collection[str], removed: frozenset[str]) -> Way:
-    if small:
-        return Way.LINK if path in bulk and len(bulk) > BULK else Way.CONTENT
-    # torch.save and `>` truncate in place, which would empty a hard link together with its original.
-    safe_from_writes = not at_risk and names.lies_in(path, removed)
-    return Way.LINK if safe_from_writes or (path in bulk and len(bulk) > BULK) else Way.COPY
 
 
 def why_not_kept(

@@ -102,7 +102,7 @@ def _keep(store: Store, shelf: str, states: dict[str, State], ways: dict[str, Wa
         if way is Way.CONTENT:
             states[path] = hashes.keep(path, state)
             continue
-        if way is Way.LINK and vault.link(shelf, path, state):
+        if (way is not Way.COPY and vault.link(shelf, path, state)) or way is Way.LINK_IF_POSSIBLE:
             continue
         if state.size > _WORTH_SAYING and not vault.find(SPARES, state):
             store.emit(Notice(f"Keeping a copy of {store.label(path)} ({sized(state.size)}) for undo."))

@@ -38,6 +38,11 @@ class State(NamedTuple):
         return self.kind == FILE and "-" in self.key
 
     @property
+    def touched(self) -> int:
+        """The time in a stamp that no program can set: when the inode last changed."""
+        return int(self.key.rpartition("-")[2], 16)
+
+    @property
     def identity(self) -> tuple[int, int, int]:
         """What a move or a new hard link leaves as it was."""
         return self.inode, self.size, self.modified

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 import time
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from pulse_agent.changes.states import State
 from pulse_agent.changes.store import Store
 from pulse_agent.changes.transaction import commit
 from pulse_agent.errors import BadInput, Refused
+from pulse_agent.project import Project
 
 _MOST_CONFLICTS = 10
 
@@ -36,7 +38,7 @@ def to_undo(store: Store, id: int | None, whole_group: bool) -> list[Change]:
     else:
         change = find(store, id)
     if change is None:
-        raise Refused(f"There is nothing to undo in {store.project.root}.")
+        raise Refused(f"There is nothing to undo in {store.project.root}.{_hint_at_parent(store)}")
     if change.undone and not change.pending:
         raise Refused(f"Change {change.id} is already undone.\n`pulse redo {change.id}` brings it back.")
     if not whole_group or change.group is None:
@@ -80,6 +82,13 @@ def reverse(store: Store, changes: list[Change], *, undoing: bool, skip_conflict
         store.emit(Reversed(change.id, change.title, undoing))
         reversals.append(reversal)
     return reversals
+
+
+def _hint_at_parent(store: Store) -> str:
+    """A project with no root marker is whichever folder Pulse was started in."""
+    above = (Project.at(folder, store.project.home) for folder in store.project.root.parents)
+    root = next((project.root for project in above if Store(project).records.ids()), None)
+    return f"\nThere is a history above it: try `pulse undo --project {shlex.quote(str(root))}`." if root else ""
 
 
 def _refuse_conflicts(store: Store, reversal: Reversal) -> None:

@@ -39,8 +39,11 @@ class Writer:
 
 def find_writers(store: Store, since: float) -> list[Writer]:
     """Those running now, and the watched runs that were already going at the time `since`."""
+    from pulse_agent.system.activity import script_starts
+
     spans = run_spans(store.project.runs_dir)
     writers = [Writer(start) for start, end in spans if end is None or start < since < end]
+    writers += [Writer(start) for start in script_starts(store.project.root)]
     commands = [*filter(None, (folder.running() for folder in command_folders(store))), *_background(store)]
     return writers + [Writer(command.started, command.token, command.intent) for command in commands]
 
@@ -62,8 +65,6 @@ def written_by_others(
     store: Store, entries: Sequence[Entry], intent: Intent, before: dict[str, State], writers: Sequence[Writer]
 ) -> set[str]:
     """Of the paths that changed while a command ran, those that are more likely another writer's."""
-    if not writers or not entries:
-        return set()
     from pulse_agent.system.activity import files_being_written
 
     still_open, root = files_being_written(), str(store.project.root)
@@ -75,7 +76,7 @@ def written_by_others(
             return False
         if path in still_open or names.lies_in(path, theirs):
             return True
-        if names.is_source(path):
+        if not writers or names.is_source(path):
             return False
         # The file, or the folder that it is in, was already being written before this command began.
         nearest = next((place for place in _upward(path) if place in before), root)

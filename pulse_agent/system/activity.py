@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -45,3 +46,18 @@ def files_being_written() -> set[str]:
         with contextlib.suppress(psutil.Error, OSError):
             paths.update(file.path for file in process.open_files() if getattr(file, "mode", "w") != "r")
     return paths
+
+
+def script_starts(root: Path) -> list[float]:
+    """When each Python process began that is running a script below `root`, apart from this one and its parents."""
+    me = psutil.Process()
+    ours, starts = {me.pid, *(parent.pid for parent in me.parents())}, []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            words = process.cmdline()
+            if process.pid in ours or not words or not Path(words[0]).name.lower().startswith("python"):
+                continue
+            script = next((word for word in words[1:] if not word.startswith("-")), "")
+            if script.endswith(".py") and Path(process.cwd(), script).resolve().is_relative_to(root):
+                starts.append(process.create_time())
+    return starts

@@ -50,3 +50,9 @@ def test_names_and_content_cannot_drive_the_terminal(edit, pulse):
         said = pulse(*arguments).stdout
         assert "\x1b" not in said
         assert "\\x1b" in said
+
+
+def test_undo_in_a_subfolder_of_an_unmarked_project_points_to_its_history(project, edit, pulse, monkeypatch):
+    edit({"src/a.py": "a"})
+    monkeypatch.chdir("src")
+    assert f"pulse undo --project {project.root}" in pulse("undo").stderr

@@ -272,3 +272,11 @@ def test_an_overwritten_file_that_was_not_kept_is_left_in_place(journal, shell):
     [reversal] = journal.undo()
     assert len(reversal.lost) == 1
     assert Path("checkpoints/best.pt").read_bytes() == bytes(LARGE)
+
+
+def test_a_large_file_that_a_script_deletes_comes_back(journal, shell):
+    lay_out({"table.parquet": weights(1), "other.parquet": weights(2)})
+    shell("rm table.parquet", runs_project_code=True)
+    assert os.stat("other.parquet").st_nlink == 1
+    journal.undo()
+    assert Path("table.parquet").read_bytes() == weights(1)

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -107,3 +108,19 @@ def test_undo_leaves_a_file_that_any_program_is_writing(journal, shell):
     with open("train.log", "a") as log, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log):
         journal.undo()
     assert sorted(tree()) == ["train.log"]
+
+
+def test_a_run_that_pulse_did_not_start_keeps_its_outputs(journal):
+    lay_out({"train.py": "print(flush=True); input()"})
+    with subprocess.Popen([sys.executable, "train.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as training:
+        training.stdout.readline()
+        with journal.command("touch notes.txt") as recording:
+            lay_out({"notes.txt": "", "epoch1.pt": weights(1)})
+        training.communicate(b"\n")
+    assert names(recording.change) == ["notes.txt"]
+
+
+def test_the_log_that_the_output_goes_to_is_no_part_of_the_change(journal):
+    with open("session.txt", "w") as log, journal.command("ls") as recording:
+        print("a.py", file=log, flush=True)
+    assert recording.change is None
