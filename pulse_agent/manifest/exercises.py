@@ -64,8 +64,9 @@ def isolation(store: Store, document: dict[str, Any]) -> str | None:
 def propagation(store: Store, document: dict[str, Any]) -> str | None:
     Exchange(store).emit(_signal(store, document))
     transitions.record(store, document["loop_id"], "trace", document["phases"][0]["id"], "running")
-    rows = [*Exchange(store).receive(RECEIVER), *transitions.read(store, document["loop_id"])]
-    carried = [row.trace_id for row in rows] == ["trace", "trace"]
+    received = [signal.trace_id for signal in Exchange(store).receive(RECEIVER)]
+    recorded = [row.trace_id for row in transitions.read(store, document["loop_id"])]
+    carried = received == recorded == ["trace"]
     return None if carried else "a trace id did not reach both the receiver and the record"
 
 

@@ -27,10 +27,12 @@ def rewrite(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> list[
     new = new[: len(new) - min(trail, _blanks(new[::-1]))]
 
     in_old, in_found, in_new = (_filled_indexes(lines) for lines in (old, found, new))
-    keys = ([essence(line) for line in filled(lines)] for lines in (old, new))
+    old_keys, new_keys = ([essence(line) for line in filled(lines)] for lines in (old, new))
     result: list[str] = []
     at_old = at_found = at_new = 0
-    for old_start, new_start, size in difflib.SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks():
+    for old_start, new_start, size in difflib.SequenceMatcher(
+        None, old_keys, new_keys, autojunk=False
+    ).get_matching_blocks():
         for step in range(size):
             o, f, n = in_old[old_start + step], in_found[old_start + step], in_new[new_start + step]
             result += _between(old[at_old:o], list(found[at_found:f]), new[at_new:n], found[f])
