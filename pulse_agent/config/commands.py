@@ -13,5 +13,6 @@ class CommandKeys(Keys):
     writable: Annotated[tuple[str, ...], NeedsTrust()] = ()
     """Folders outside the project that may be written."""
     sandbox: Annotated[bool, NeedsTrust(unless=(True,))] = True
+    """Whether the writes of commands are confined, where the system can do that."""
     command_timeout: PositiveFloat = 600
-    """Seconds."""
+    """Seconds after which a command is ended."""

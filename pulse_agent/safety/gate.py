@@ -47,10 +47,6 @@ class Clearance:
     decision: Decision
     put_back: tuple[str, ...] = ()
 
-    @property
-    def background(self) -> bool:
-        return any(reason.kind is Kind.BACKGROUND for reason in self.assessment.reasons)
-
 
 class Gate:
     def __init__(
@@ -102,7 +98,7 @@ class Gate:
                 cwd=cwd or self.project.root,
                 timeout=timeout or self.settings.command_timeout,
                 sandbox=self.sandbox(clearance),
-                background=clearance.background,
+                background=clearance.assessment.background,
                 on_output=on_output,
             )
             for pid in result.left_running:
@@ -126,14 +122,11 @@ class Gate:
         """Record what happens inside as one change, and then restore the guarded files."""
         found = clearance.assessment
         guarded = GuardedFiles(self.project)
-        targets = [path for reason in found.reasons for path in reason.targets]
-        # Whatever else runs might write in place, which a hard link does not survive.
-        only_deletes = not found.runs_project_code and all(reason.kind is Kind.DELETE for reason in found.reasons)
         try:
             with self.journal.command(
                 found.command,
-                targets=targets,
-                only_removed=targets if only_deletes else [],
+                targets=found.targets,
+                only_removed=found.only_removed,
                 runs_project_code=found.runs_project_code,
                 irreversible=found.irreversible,
                 group=self.group,
