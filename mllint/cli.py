@@ -111,7 +111,7 @@ def command(
     for problem in report.problems:
         click.echo(text.inert(str(problem)), err=True)
     if form == "text":
-        click.echo(text.summary(report._replace(diagnostics=shown), len(report.diagnostics) - len(shown)), err=True)
+        click.echo(text.summary(report._replace(diagnostics=shown), len(report.diagnostics) - len(shown)))
     threshold = "never" if form == "baseline" else fail_on or settings.fail_on
     failed = threshold != "never" and any(found.severity.reaches(Severity(threshold)) for found in shown)
     click.get_current_context().exit(_BAD_INPUT if report.problems else _FINDINGS if failed else 0)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from mllint.settings import SettingsFinder, matcher
 from mllint.source import SourceError
-from mllint.workspace import PathName, shown_name
+from mllint.workspace import shown_name
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
 _NEVER_ENTERED = frozenset({"__pycache__", "__pypackages__", "node_modules", "site-packages", "dist-packages"})
@@ -27,12 +26,12 @@ class _IgnoreFile(NamedTuple):
 
 
 def discover(
-    paths: Iterable[PathName], finder: SettingsFinder, *, force_exclude: bool = False
+    paths: Iterable[str], finder: SettingsFinder, *, force_exclude: bool = False
 ) -> tuple[list[str], list[SourceError]]:
     """Each file once, and the folders that could not be read. A file that is named is taken whatever ignores it."""
     files: dict[str, str] = {}
     problems: list[SourceError] = []
-    for path in map(os.fspath, paths):
+    for path in paths:
         if os.path.isdir(path):
             found: Iterable[str] = _walk(os.path.abspath(path), finder, problems)
         else:
@@ -107,6 +106,6 @@ def _is_pattern(line: str) -> bool:
         return False
     try:
         matcher((line,))
-    except (ValueError, re.error):
+    except ValueError:
         return False
     return True

@@ -18,7 +18,7 @@ _BATCHES_PER_PROCESS = 6
 
 
 class Report(NamedTuple):
-    """The findings in order of place, a problem for each file or cell that was skipped, and how many files there were."""
+    """The findings in order of place, a problem for each file or cell that was skipped, and the number of files."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
     problems: tuple[SourceError, ...] = ()

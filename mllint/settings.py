@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,7 +47,10 @@ def matcher(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     """Patterns as in .gitignore. Raises `ValueError` for a malformed one."""
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(patterns)
+    try:
+        return GitIgnoreSpec.from_lines(patterns)
+    except re.error as error:
+        raise ValueError(error.msg) from None
 
 
 class SettingsFinder:

@@ -9,45 +9,22 @@ from typing import NamedTuple
 
 from mllint.facts.constants import constant, number, text
 from mllint.facts.context import exclusive
-from mllint.facts.data_lineage import ROWS, history, is_fold_split, rows_of
+from mllint.facts.data_lineage import ROWS, is_row_slice, rows_of, step_back
+from mllint.facts.data_parts import is_fold_split, label_of, says_held_out
 from mllint.facts.data_uses import steps_of, unfitted, uses
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Call, Event, Item, Op, Value
+from mllint.facts.vocabulary import words
 
-SCALERS = frozenset(
-    ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "QuantileTransformer", "PowerTransformer"]
-)
+SCALERS = words("StandardScaler MinMaxScaler MaxAbsScaler RobustScaler QuantileTransformer PowerTransformer")
 SCALING_FUNCTIONS = frozenset({"scale", "minmax_scale", "maxabs_scale", "robust_scale", "zscore"})
 # These only list the categories. That leaks nothing, but a second fit may number them differently.
-ENCODERS = frozenset(["LabelEncoder", "LabelBinarizer", "MultiLabelBinarizer", "OneHotEncoder", "OrdinalEncoder"])
-_LEARNING = SCALERS | frozenset(
-    [
-        "KBinsDiscretizer",
-        "TargetEncoder",
-        "SimpleImputer",
-        "Imputer",
-        "KNNImputer",
-        "IterativeImputer",
-        "PCA",
-        "KernelPCA",
-        "IncrementalPCA",
-        "TruncatedSVD",
-        "FastICA",
-        "NMF",
-        "LinearDiscriminantAnalysis",
-        "SelectKBest",
-        "SelectPercentile",
-        "SelectFromModel",
-        "SelectFpr",
-        "SelectFdr",
-        "RFE",
-        "RFECV",
-        "SequentialFeatureSelector",
-        "VarianceThreshold",
-        "CountVectorizer",
-        "TfidfVectorizer",
-        "TfidfTransformer",
-    ]
+ENCODERS = words("LabelEncoder LabelBinarizer MultiLabelBinarizer OneHotEncoder OrdinalEncoder")
+_LEARNING = SCALERS | words(
+    "KBinsDiscretizer TargetEncoder SimpleImputer Imputer KNNImputer IterativeImputer PCA KernelPCA "
+    "IncrementalPCA TruncatedSVD FastICA NMF LinearDiscriminantAnalysis SelectKBest SelectPercentile "
+    "SelectFromModel SelectFpr SelectFdr RFE RFECV SequentialFeatureSelector VarianceThreshold CountVectorizer "
+    "TfidfVectorizer TfidfTransformer"
 )
 _STATISTICS = frozenset({"mean", "median", "mode", "std", "nanmean", "nanmedian"})
 _CROSS_VALIDATING = ("cross_val_score", "cross_validate", "cross_val_predict", "learning_curve", "validation_curve")
@@ -60,6 +37,10 @@ class Fitting(NamedTuple):
     name: str
     data: Value
     transformer: Call | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"`{self.name}`" if self.name.isidentifier() else f"this {self.name}"
 
 
 class Split(NamedTuple):
@@ -114,6 +95,8 @@ def fitting_behind(facts: Facts, value: Value) -> Fitting | None:
 def _statistic(event: Event, value: Value | None, purpose: str) -> Fitting | None:
     if isinstance(value, Item):  # `column.mode()[0]`
         value = value.base
+    if isinstance(value, Op) and value.op == "Add" and number(value.operands[1]) is not None:  # `std + 1e-8`
+        value = value.operands[0]
     if not isinstance(value, Call) or value.method not in _STATISTICS:
         return None
     data = value.receiver or value.argument(0)
@@ -150,11 +133,22 @@ def splits(facts: Facts) -> list[Split]:
 
 
 def _sliced(facts: Facts) -> Iterator[Split]:
-    """`X[:n]` trains a model, and `X[n:]` evaluates it."""
+    """Splits by indexing: one selection of rows trains a model that another evaluates, or `X[:n]` is named for it."""
     for use in uses(facts):
         if use.training:
             one, other = rows_of(use.training.inputs), rows_of(use.inputs)
             if isinstance(one, Item) and isinstance(other, Item) and one.base is other.base and one is not other:
-                is_sliced = isinstance(one.node, ast.Subscript) and history(one)[:1] and history(one)[0].kind == ROWS
-                if is_sliced:
-                    yield Split(one, "the split", [one.base])
+                yield from [Split(one, "the split", [one.base])] if _selects_rows(one) else []
+    sliced: dict[Value, list[Item]] = defaultdict(list)
+    for item in facts.of_kind(Item):
+        if is_row_slice(item):
+            sliced[item.base].append(item)
+    for base, items in sliced.items():
+        sides = {says_held_out(label_of(item)): item for item in items} if len(items) > 1 else {}
+        if True in sides and False in sides:
+            yield Split(sides[False], "the split", [base])
+
+
+def _selects_rows(item: Item) -> bool:
+    step = step_back(item)
+    return step is not None and step.kind == ROWS and isinstance(item.node, ast.Subscript)

@@ -10,68 +10,29 @@ from mllint.facts.constants import constant, is_none, number, text, truth
 from mllint.facts.context import exclusive
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Attr, Call, Choice, Const, Event, Item, Op, Ref, Seq, Store, Value
+from mllint.facts.vocabulary import words
 
 # What a step does to the data. All but ROWS and SHUFFLE keep the same rows in the same order.
 SAME, COLUMNS, ROWS, SHUFFLE, ARITHMETIC, TRANSFORM = "same", "columns", "rows", "shuffle", "arithmetic", "transform"
 
 _METHODS = {
-    **dict.fromkeys(
-        ["astype", "reshape", "copy", "to_numpy", "as_matrix", "toarray", "todense", "tolist", "flatten", "ravel"], SAME
-    ),
-    **dict.fromkeys(
-        [
-            "squeeze",
-            "unsqueeze",
-            "view",
-            "numpy",
-            "long",
-            "type",
-            "clone",
-            "reset_index",
-            "rename",
-            "to_frame",
-            "transpose",
-        ],
-        SAME,
-    ),
+    **dict.fromkeys(words("astype reshape copy to_numpy as_matrix toarray todense tolist flatten ravel"), SAME),
+    **dict.fromkeys(words("squeeze unsqueeze view numpy long type clone reset_index rename to_frame transpose"), SAME),
     **dict.fromkeys(("drop", "select_dtypes", "pop"), COLUMNS),
     **dict.fromkeys(("dropna", "drop_duplicates", "head", "tail", "query", "sort_values"), ROWS),
     **dict.fromkeys(("fillna", "replace", "clip", "round"), TRANSFORM),
-    "sample": SHUFFLE,
+    **dict.fromkeys(("sample", "shuffle"), SHUFFLE),
 }
 _FUNCTIONS = {
-    **dict.fromkeys(
-        ["array", "asarray", "ascontiguousarray", "reshape", "expand_dims", "squeeze", "ravel", "copy", "deepcopy"],
-        SAME,
-    ),
-    **dict.fromkeys(
-        ["DataFrame", "Series", "tensor", "as_tensor", "from_numpy", "Tensor", "FloatTensor", "LongTensor"], SAME
-    ),
-    **dict.fromkeys(
-        ["convert_to_tensor", "constant", "cast", "float32", "float64", "transpose", "pad", "csr_matrix"], SAME
-    ),
-    **dict.fromkeys(
-        ["to_categorical", "get_dummies", "one_hot", "pad_sequences", "nan_to_num", "log1p", "argmax"], TRANSFORM
-    ),
-    **dict.fromkeys(["scale", "minmax_scale", "maxabs_scale", "robust_scale", "normalize", "zscore"], TRANSFORM),
+    **dict.fromkeys(words("array asarray ascontiguousarray reshape expand_dims squeeze ravel copy deepcopy"), SAME),
+    **dict.fromkeys(words("DataFrame Series tensor as_tensor from_numpy Tensor FloatTensor LongTensor"), SAME),
+    **dict.fromkeys(words("convert_to_tensor constant cast float32 float64 transpose pad csr_matrix"), SAME),
+    **dict.fromkeys(words("to_categorical get_dummies one_hot pad_sequences nan_to_num log1p argmax"), TRANSFORM),
+    **dict.fromkeys(words("scale minmax_scale maxabs_scale robust_scale normalize zscore"), TRANSFORM),
     **dict.fromkeys(("permutation", "shuffle"), SHUFFLE),
 }
 _LIBRARIES = ("numpy.", "pandas.", "torch.", "tensorflow.", "keras.", "sklearn.", "scipy.", "copy.", "jax.")
-_JOINING = frozenset(
-    [
-        "concat",
-        "concatenate",
-        "hstack",
-        "vstack",
-        "column_stack",
-        "stack",
-        "cat",
-        "merge",
-        "join",
-        "assign",
-        "TensorDataset",
-    ]
-)
+_JOINING = words("concat concatenate hstack vstack column_stack stack cat merge join assign TensorDataset")
 _RESAMPLING = ("fit_resample", "fit_sample")
 _OPERATORS = frozenset({"Add", "Sub", "Mult", "Div"})
 _LONGEST = 200
@@ -91,6 +52,8 @@ def step_back(value: Value) -> Step | None:
         return Step(SAME, value, value.base) if value.name in ("values", "loc", "iloc") else None
     if isinstance(value, Item):
         return _selection(value)
+    if isinstance(value, Choice):
+        return _rejoined(value)
     if isinstance(value, Op) and value.op in _OPERATORS:
         left, right = value.operands
         return Step(ARITHMETIC, value, right if number(left) is not None else left)
@@ -107,6 +70,16 @@ def step_back(value: Value) -> Step | None:
     return None
 
 
+def _rejoined(choice: Choice) -> Step | None:
+    """Branches that only give the same data different shapes, as for channels first or last."""
+    sources = set()
+    for option in choice.options:
+        while not isinstance(option, Choice) and (step := step_back(option)) and step.kind == SAME:
+            option = step.source
+        sources.add(option)
+    return Step(SAME, choice, sources.pop()) if len(sources) == 1 else None
+
+
 def _drops_columns(drop: Call) -> bool:
     return "columns" in drop.kwargs or constant(drop.argument(1, "axis")) in (1, "columns")
 
@@ -119,6 +92,8 @@ def _selection(item: Item) -> Step | None:
         is_shuffle = base.name == "sklearn.utils.shuffle"
         if (is_shuffle or base.method in _RESAMPLING) and 0 <= position < len(base.args):
             return Step(SHUFFLE if is_shuffle else ROWS, item, base.args[position])
+    if isinstance(position, int) and position >= 0 and position < len(tensors := _batched_tensors(base)):
+        return Step(ROWS, item, tensors[position])
     if item.index is None or item.unpacked or isinstance(position, int):
         return None
     if isinstance(base, Call) and base.name in ("numpy.eye", "numpy.identity"):
@@ -130,6 +105,23 @@ def _selection(item: Item) -> Step | None:
         adds_an_axis = all(_is_everything(part) or _is_new_axis(part) for part in index.items)
         return Step(SAME if adds_an_axis else COLUMNS, item, base)
     return Step(COLUMNS if column_names(index) else ROWS, item, base)
+
+
+def _batched_tensors(batch: Value) -> list[Value]:
+    """The arrays that a batch is drawn from, in a loop over `DataLoader(TensorDataset(...))`."""
+    loader = batch.base if isinstance(batch, Item) and batch.index is None else None
+    dataset = loader.argument(0, "dataset") if isinstance(loader, Call) and loader.method == "DataLoader" else None
+    return dataset.args if isinstance(dataset, Call) and dataset.method == "TensorDataset" else []
+
+
+def row_index(item: Item) -> Value | None:
+    return item.index.items[0] if isinstance(item.index, Seq) and item.index.items else item.index
+
+
+def is_row_slice(value: Value) -> bool:
+    """`X[:n]` or `X[n:, :]`, but not `X[:, :n]`."""
+    index = row_index(value) if isinstance(value, Item) else None
+    return isinstance(index, Op) and index.op == "Slice" and not _is_everything(index)
 
 
 def _is_everything(index: Value) -> bool:
@@ -168,52 +160,6 @@ def rows_of(value: Value) -> Value:
     """The earliest value with just the same rows. Two values hold the same samples if this is the same for both."""
     steps = history(value)
     return next((step.value for step in steps if step.kind == ROWS), steps[-1].source if steps else value)
-
-
-class Part(NamedTuple):
-    """One side of a split. `column` tells apart the arrays that were split together, such as inputs and labels."""
-
-    split: Call
-    held_out: bool
-    column: int
-
-
-def part_of(value: Value) -> Part | None:
-    """The side of the latest split that the value comes from."""
-    for current in (value, *(step.source for step in history(value))):
-        if not isinstance(current, Item):
-            continue
-        base, position = current.base, constant(current.index)
-        if isinstance(base, Call) and base.method == "train_test_split" and isinstance(position, int):
-            return Part(base, position % 2 == 1, position // 2)
-        if isinstance(base, Item) and is_bundled_dataset(base.base) and isinstance(position, int):
-            assert isinstance(base.base, Call)
-            return Part(base.base, constant(base.index) == 1, position)
-        if fold := _fold_of(current.index):
-            return fold
-    return None
-
-
-def is_bundled_dataset(value: Value) -> bool:
-    return isinstance(value, Call) and value.name.startswith("keras.datasets.") and value.method == "load_data"
-
-
-def _fold_of(index: Value | None) -> Part | None:
-    """`X[test]`, in `for train, test in folds.split(X)`."""
-    if isinstance(index, Seq) and index.items:
-        index = index.items[0]
-    if isinstance(index, Item) and isinstance(index.base, Item) and index.base.index is None:
-        split = index.base.base
-        if isinstance(split, Call) and is_fold_split(split):
-            return Part(split, constant(index.index) == 1, 0)
-    return None
-
-
-def is_fold_split(call: Call) -> bool:
-    splitter = call.receiver
-    return (
-        call.method == "split" and isinstance(splitter, Call) and splitter.name.startswith("sklearn.model_selection.")
-    )
 
 
 class Change(NamedTuple):

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from mllint.facts.constants import UNKNOWN, constant, is_none, truth
 from mllint.facts.context import between, exclusive
-from mllint.facts.data_lineage import ROWS, SHUFFLE, Step, history
+from mllint.facts.data_lineage import ROWS, SHUFFLE, Step, history, is_row_slice, row_index, step_back
+from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Call, Event, Item, Op, Seq, Value
+from mllint.facts.spelling import argument_text
+from mllint.facts.values import Call, Const, Event, Item, Store, Value
 
 _RESEEDING = ("seed", "set_state", "setstate", "manual_seed", "set_seed", "set_random_seed")
+_DRAWING = ("shuffle", "permutation", "randperm", "sample")
 _GENERATORS = ("default_rng", "RandomState", "Random")
 
 
@@ -39,7 +42,7 @@ def shuffles_of(facts: Facts, value: Value, at: Event) -> list[Shuffle] | None:
     before = at.order
     for step in (*history(value), None):
         calls = _in_place(facts).get(value, ())
-        found += [Shuffle(call, value, True) for call in calls if call.order < before and not exclusive(call, at)]
+        found += [Shuffle(call, value, True) for call in calls if call.order <= before and not exclusive(call, at)]
         if step is None:
             break
         if drawn := _drawn(facts, step):
@@ -51,15 +54,8 @@ def shuffles_of(facts: Facts, value: Value, at: Event) -> list[Shuffle] | None:
     return found
 
 
-def _row_index(item: Item) -> Value | None:
-    return item.index.items[0] if isinstance(item.index, Seq) and item.index.items else item.index
-
-
 def _keeps_order(selection: Value) -> bool:
-    if not isinstance(selection, Item):
-        return False
-    index = _row_index(selection)
-    return selection.unpacked or (isinstance(index, Op) and index.op == "Slice")
+    return is_row_slice(selection) or (isinstance(selection, Item) and isinstance(selection.index, Const))
 
 
 def _drawn(facts: Facts, step: Step) -> Call | None:
@@ -72,10 +68,18 @@ def _drawn(facts: Facts, step: Step) -> Call | None:
         return None
     if isinstance(value.base, Call) and value.base.method == "train_test_split":
         return None if truth(value.base.kwargs.get("shuffle")) is False else value.base
-    index = _row_index(value)
+    index = row_index(value)
     if isinstance(index, Call) and index.method in ("permutation", "randperm"):
         return index
     return next((call for call in reversed(_in_place(facts).get(index or value, ())) if call.order < value.order), None)
+
+
+def may_be_shuffled(facts: Facts, value: Value) -> bool:
+    """Whether any shuffle at all went into the value, also through steps that `shuffles_of` cannot follow."""
+    return any(
+        earlier in _in_place(facts) or (isinstance(earlier, Call) and earlier.method in _DRAWING)
+        for earlier in ancestors(value)
+    )
 
 
 def are_alike(facts: Facts, one: Call, other: Call) -> bool:
@@ -99,3 +103,15 @@ def _seed(call: Call) -> Value | None:
     if seed is None and isinstance(generator, Call) and generator.statement is call.statement:
         seed = generator.argument(0, "seed") if generator.method in _GENERATORS else None
     return None if is_none(seed) else seed
+
+
+def reorderings(facts: Facts) -> list[tuple[Event, str, Value]]:
+    """Each moment at which a variable is shuffled, with its name and its value from then on."""
+    found: list[tuple[Event, str, Value]] = [
+        (call, argument_text(call, 0), value) for value, calls in _in_place(facts).items() for call in calls
+    ]
+    for store in facts.of_kind(Store) if facts.named(*_DRAWING) else ():
+        step = step_back(store.value)
+        if step and _drawn(facts, step):
+            found.append((store, store.source.segment(store.node), store.value))
+    return sorted(found, key=lambda reordering: reordering[0].order)

@@ -99,7 +99,10 @@ def uses(facts: Facts) -> list[Use]:
 
 
 def _validation(training: Use) -> Iterator[Use]:
-    data = training.call.kwargs.get("validation_data")
+    data, watched = training.call.kwargs.get("validation_data"), training.call.kwargs.get("eval_set")
+    if isinstance(watched, Seq) and watched.exact and watched.items:
+        # Boosting libraries stop early by the last pair; CatBoost also takes a lone one.
+        data = watched.items[-1] if isinstance(watched.items[-1], Seq) else watched if len(watched.items) == 2 else None
     if isinstance(data, Seq):
         if data.exact and len(data.items) > 1:
             yield Use(training.call, training.model, data.items[0], data.items[1], training=training)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from mllint.facts.constants import constant, is_none, number, text
 from mllint.facts.data_fitting import SCALERS, SCALING_FUNCTIONS
-from mllint.facts.data_lineage import ARITHMETIC, COLUMNS, SAME, TRANSFORM, Step, history, is_bundled_dataset, part_of
+from mllint.facts.data_lineage import ARITHMETIC, COLUMNS, SAME, TRANSFORM, Step, history
+from mllint.facts.data_parts import is_bundled_dataset, part_of
+from mllint.facts.data_torchvision import is_dataset
 from mllint.facts.data_uses import unfitted
 from mllint.facts.values import Attr, Call, Item, Op, Seq, Value
 
@@ -161,5 +163,7 @@ def pixel_source(source: Value) -> Call | None:
     if isinstance(source, Call):
         from_files = image_generator(source) or source.method == "image_dataset_from_directory"
         return source if from_files and not source.target else None
+    if isinstance(source, Attr) and source.name == "data" and isinstance(source.base, Call):
+        return source.base if is_dataset(source.base) else None
     part = part_of(source)
     return part.split if part and part.column == 0 and part.split.name.split(".")[-2:][0] in _IMAGE_SETS else None

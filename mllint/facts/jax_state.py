@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mllint.facts.context import Invocation, Loop, frames, within
+from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Attr, Call, Const, Dict, Event, Item, Seq, Store, Unknown, Value
 
@@ -57,10 +58,9 @@ def updates(facts: Facts) -> Iterator[Update]:
             yield Update(call, "train state", call.receiver, call)
     steps = {getattr(call.argument(1, "updates"), "base", None) for call in applied}
     for call in facts.method_calls("update"):
-        optimizer, old = call.receiver, call.argument(1, "state")
-        is_optax = isinstance(optimizer, Call) and optimizer.name.startswith("optax.")
-        if old and (is_optax or call in steps) and not _is_stateless(optimizer):
-            yield Update(call, "optimizer state", old, (call.reads or {}).get(("item", 1)) if call.reads else call)
+        old = call.argument(1, "state")
+        if old and call in steps and not _is_stateless(call.receiver):
+            yield Update(call, "optimizer state", old, (call.reads or {}).get(("item", 1)))
 
 
 def _is_stateless(optimizer: Value | None) -> bool:
@@ -88,7 +88,9 @@ def stale_in(facts: Facts, value: Value, use: Call) -> Loop | None:
     while isinstance(part := holders[-1], Attr) or (isinstance(part, Item) and isinstance(part.index, Const)):
         holders.append(part.base)
     whole = holders[-1]
-    if not isinstance(whole, Event | Unknown) or (isinstance(whole, Event) and whole in loop) or whole is loop.element:
+    if not isinstance(whole, Event | Unknown) or (isinstance(whole, Event) and whole in loop):
+        return None
+    if loop.element and isinstance(whole, Item) and whole.index is None and whole in ancestors(loop.element):
         return None
     # A loop's body is read once, so a value from before it is fresh only if the loop assigns to what holds it.
     names = {name for holder in holders for name in _names(facts).get(holder, ())}

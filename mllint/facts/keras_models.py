@@ -6,32 +6,16 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, is_none, number, text, truth
-from mllint.facts.context import Branch, conditions, exclusive, frames
+from mllint.facts.context import by_default, conditions, exclusive
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Call, Choice, Dict, Event, Instance, Ref, Seq, Value
+from mllint.facts.vocabulary import words
 
 LINEAR = "linear"
 RECTIFIERS = frozenset({"relu", "relu6"})
-_ACTIVATIONS = frozenset(
-    [
-        "linear",
-        "softmax",
-        "log_softmax",
-        "sigmoid",
-        "hard_sigmoid",
-        "tanh",
-        "relu",
-        "relu6",
-        "elu",
-        "selu",
-        "gelu",
-        "swish",
-        "silu",
-        "softplus",
-        "softsign",
-        "leaky_relu",
-        "exponential",
-    ]
+_ACTIVATIONS = words(
+    "linear softmax log_softmax sigmoid hard_sigmoid tanh relu relu6 elu selu gelu swish silu softplus "
+    "softsign leaky_relu exponential"
 )
 _ACTIVATION_LAYERS = {"Softmax": "softmax", "ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "PReLU": "prelu"}
 _UNCHANGING = ("Dropout", "SpatialDropout", "Identity", "ActivityRegularization")
@@ -82,11 +66,6 @@ def chosen(value: Value | None) -> Value | None:
         taken = truth(value.test)
         value = None if taken is None else value.options[0 if taken else 1]
     return value
-
-
-def runs_by_default(event: Event) -> bool:
-    """Code that the defaults switch off may not be judged by those defaults."""
-    return all(truth(branch.test) in (None, branch.arm) for branch in frames(event, Branch))
 
 
 def activation_of(layer: Call) -> str | None:
@@ -207,7 +186,7 @@ class Models:
     def _sequential(self, model: Call, when: Event, depth: int) -> Stack:
         members = [] if model.argument(0, "layers") is None else self._listed(model.argument(0, "layers"), when)
         for change in self._changes.get(model, ()):
-            if change.order < when.order and not exclusive(change, when):
+            if change.order <= when.order and not exclusive(change, when):
                 happens = _happens(change, when)
                 if happens is not False:
                     members.append(change.argument(0, "layer") if happens and change.method == "add" else None)
@@ -256,6 +235,12 @@ def heads(facts: Facts) -> list[Head]:
     stacks: list[Stack] = []
     for model in built:
         when = compiled.get(model) or last_adds.get(model) or (model if isinstance(model, Call) else None)
-        if when and runs_by_default(when):
+        if when and by_default(when):
             stacks += models(facts).outputs(model, when).values()
     return [head for head in map(head_of, stacks) if head]
+
+
+def activated_layers(facts: Facts) -> list[Head]:
+    """Each dense layer with the activation that it is given itself, wherever in a model it stands."""
+    layers = [layer for layer in facts.named("Dense") if is_keras(layer) and by_default(layer)]
+    return [head for layer in layers if (head := head_of(Stack([layer], False)))]

@@ -57,7 +57,7 @@ def filled(node: _Node, original: cst.BaseExpression) -> _Node:
     """`node`, parsed from a template, with `original` in the place of each `$`."""
     result = node.visit(_Filler(original))
     assert isinstance(result, cst.CSTNode)
-    return result  # type: ignore[return-value]
+    return result
 
 
 class _Filler(cst.CSTTransformer):

@@ -43,29 +43,77 @@ def apply(data, *specifications, name="train.py"):
 
 
 CASES = {
-    "after, past the comment": ("for x in y:\n  a()  # why\n  b()\n", [(InsertAfter, "@a()", "c()")], "for x in y:\n  a()  # why\n  c()\n  b()\n"),
-    "before, above its comment": ("a()\n\n# about b\nb()\n", [(InsertBefore, "@b()", "c()")], "a()\n\nc()\n# about b\nb()\n"),
+    "after, past the comment": (
+        "for x in y:\n  a()  # why\n  b()\n",
+        [(InsertAfter, "@a()", "c()")],
+        "for x in y:\n  a()  # why\n  c()\n  b()\n",
+    ),
+    "before, above its comment": (
+        "a()\n\n# about b\nb()\n",
+        [(InsertBefore, "@b()", "c()")],
+        "a()\n\nc()\n# about b\nb()\n",
+    ),
     "below the shebang": ("#!/bin/python\nb()\n", [(InsertBefore, "@b()", "c()")], "#!/bin/python\nc()\nb()\n"),
-    "after a whole loop": ("for x in y:\n    a()\nb()\n", [(InsertAfter, "@@for", "c()")], "for x in y:\n    a()\nc()\nb()\n"),
-    "a block in the file's indent": ("if a:\n\tb()\n", [(InsertAfter, "@b()", "if c:\n    d()")], "if a:\n\tb()\n\tif c:\n\t\td()\n"),
+    "after a whole loop": (
+        "for x in y:\n    a()\nb()\n",
+        [(InsertAfter, "@@for", "c()")],
+        "for x in y:\n    a()\nc()\nb()\n",
+    ),
+    "a block in the file's indent": (
+        "if a:\n\tb()\n",
+        [(InsertAfter, "@b()", "if c:\n    d()")],
+        "if a:\n\tb()\n\tif c:\n\t\td()\n",
+    ),
     "between semicolons": ("a(); b()  # c\n", [(InsertAfter, "@a()", "c()")], "a(); c(); b()  # c\n"),
     "in a one-line suite": ("for x in y: a();b()\n", [(InsertAfter, "@b()", "c()")], "for x in y: a();b();c()\n"),
-    "a block in a one-line suite": ("if a: b()  # c\n", [(InsertAfter, "@b()", "if c:\n    d()")], "if a:  # c\n    b()\n    if c:\n        d()\n"),
-    "in a decorated function": ("@d\ndef f():\n    a()\n", [(InsertAfter, "@a()", "b()")], "@d\ndef f():\n    a()\n    b()\n"),
-    "remove, keeping comments": ("if x:\n    # one\n    a()  # two\n    b()\n", [(Remove, "@@a()")], "if x:\n    # one\n    # two\n    b()\n"),
+    "a block in a one-line suite": (
+        "if a: b()  # c\n",
+        [(InsertAfter, "@b()", "if c:\n    d()")],
+        "if a:  # c\n    b()\n    if c:\n        d()\n",
+    ),
+    "in a decorated function": (
+        "@d\ndef f():\n    a()\n",
+        [(InsertAfter, "@a()", "b()")],
+        "@d\ndef f():\n    a()\n    b()\n",
+    ),
+    "remove, keeping comments": (
+        "if x:\n    # one\n    a()  # two\n    b()\n",
+        [(Remove, "@@a()")],
+        "if x:\n    # one\n    # two\n    b()\n",
+    ),
     "remove the only statement": ("if x:\n    a()\n", [(Remove, "@@a()")], "if x:\n    pass\n"),
     "remove from semicolons": ("a(); b()\n", [(Remove, "@@b()")], "a()\n"),
     "remove the last argument": ("f(a, b)\n", [(Remove, "@b")], "f(a)\n"),
     "remove the first element": ("x = [a, b]\n", [(Remove, "@a")], "x = [b]\n"),
     "remove from a pair": ("x = (a, b)\n", [(Remove, "@b")], "x = (a,)\n"),
     "remove a line of a call": ("f(\n    a,  # one\n    b,\n)\n", [(Remove, "@b")], "f(\n    a,  # one\n)\n"),
-    "remove a commented element": ("[\n    a,\n    b,  # two\n    c\n]\n", [(Remove, "@b")], "[\n    a,\n    # two\n    c\n]\n"),
+    "remove a commented element": (
+        "[\n    a,\n    b,  # two\n    c\n]\n",
+        [(Remove, "@b")],
+        "[\n    a,\n    # two\n    c\n]\n",
+    ),
     "remove a hanging argument": ("f(a,\n  b)\n", [(Remove, "@b")], "f(a)\n"),
-    "move with comments": ("a()\n# about b\nb()  # too\nc()\n", [(MoveAfter, "@b()", "@c()")], "a()\nc()\n# about b\nb()  # too\n"),
-    "move into a block": ("for x in y:\n    a()\nb(1,\n  2)\n", [(MoveBefore, "@b(", "@a()")], "for x in y:\n    b(1,\n      2)\n    a()\n"),
+    "move with comments": (
+        "a()\n# about b\nb()  # too\nc()\n",
+        [(MoveAfter, "@b()", "@c()")],
+        "a()\nc()\n# about b\nb()  # too\n",
+    ),
+    "move into a block": (
+        "for x in y:\n    a()\nb(1,\n  2)\n",
+        [(MoveBefore, "@b(", "@a()")],
+        "for x in y:\n    b(1,\n      2)\n    a()\n",
+    ),
     "move within a line": ("a(); b(); c()\n", [(MoveAfter, "@a()", "@c()")], "b(); c(); a()\n"),
-    "wrap, leaving strings": ('for x in y:\n    a("""\n  s""")\n\n    b()\n', [(Wrap, "@@for", "with g():")], 'with g():\n    for x in y:\n        a("""\n  s""")\n\n        b()\n'),
-    "wrap several": ("a()\nb()\nc()\n", [(Wrap, "@a()", "with g():", "@b()"), (InsertAfter, "@b()", "d()")], "with g():\n    a()\n    b()\nd()\nc()\n"),
+    "wrap, leaving strings": (
+        'for x in y:\n    a("""\n  s""")\n\n    b()\n',
+        [(Wrap, "@@for", "with g():")],
+        'with g():\n    for x in y:\n        a("""\n  s""")\n\n        b()\n',
+    ),
+    "wrap several": (
+        "a()\nb()\nc()\n",
+        [(Wrap, "@a()", "with g():", "@b()"), (InsertAfter, "@b()", "d()")],
+        "with g():\n    a()\n    b()\nd()\nc()\n",
+    ),
     "replace, bracketing the original": ("t += a + b\n", [(Replace, "@a + b", "$.item()")], "t += (a + b).item()\n"),
     "replace, bracketing the result": ("t = a * 2\n", [(Replace, "@a", "$ / k - 1")], "t = (a / k - 1) * 2\n"),
     "replace without spare brackets": ("t = a * b\n", [(Replace, "@a * b", "$ / k")], "t = a * b / k\n"),
@@ -77,14 +125,34 @@ CASES = {
     "unwrap over lines": ("y = f(a +\n      b)\n", [(Unwrap, "@f(", "@a +")], "y = (a +\n      b)\n"),
     "set a keyword": ("f(a, k = 1)\n", [(SetArgument, "@f(", "k", "2")], "f(a, k = 2)\n"),
     "set by position": ("f(a, 1)\n", [(SetArgument, "@f(", "k", "2", 1)], "f(a, 2)\n"),
-    "add a keyword": ("f(a)\ng()\n", [(SetArgument, "@f(", "k", "2"), (SetArgument, "@g(", "k", "2")], "f(a, k=2)\ng(k=2)\n"),
-    "add a keyword on its line": ("f(\n    a,  # one\n)\n", [(SetArgument, "@f(", "k", "2")], "f(\n    a,  # one\n    k=2,\n)\n"),
+    "add a keyword": (
+        "f(a)\ng()\n",
+        [(SetArgument, "@f(", "k", "2"), (SetArgument, "@g(", "k", "2")],
+        "f(a, k=2)\ng(k=2)\n",
+    ),
+    "add a keyword on its line": (
+        "f(\n    a,  # one\n)\n",
+        [(SetArgument, "@f(", "k", "2")],
+        "f(\n    a,  # one\n    k=2,\n)\n",
+    ),
     "drop a keyword": ("f(a, k=1, m=2)\n", [(SetArgument, "@f(", "k", None)], "f(a, m=2)\n"),
-    "import after the others": ("import a\nb()\nimport z\nc()\n", [(AddImport, "@c()", "import copy")], "import a\nimport copy\nb()\nimport z\nc()\n"),
-    "import after the docstring": ('"""Doc."""\nb()\n', [(AddImport, "@b()", "import copy")], '"""Doc."""\nimport copy\nb()\n'),
+    "import after the others": (
+        "import a\nb()\nimport z\nc()\n",
+        [(AddImport, "@c()", "import copy")],
+        "import a\nimport copy\nb()\nimport z\nc()\n",
+    ),
+    "import after the docstring": (
+        '"""Doc."""\nb()\n',
+        [(AddImport, "@b()", "import copy")],
+        '"""Doc."""\nimport copy\nb()\n',
+    ),
     "import that is there": ("import os, copy\nb()\n", [(AddImport, "@b()", "import copy")], "import os, copy\nb()\n"),
-    "beside newer syntax": ('def f[T](x):\n    a(f"{x["k"]}")\n', [(InsertAfter, "@a(", "b()")], 'def f[T](x):\n    a(f"{x["k"]}")\n    b()\n'),
-}  # fmt: skip
+    "beside newer syntax": (
+        'def f[T](x):\n    a(f"{x["k"]}")\n',
+        [(InsertAfter, "@a(", "b()")],
+        'def f[T](x):\n    a(f"{x["k"]}")\n    b()\n',
+    ),
+}
 
 
 @pytest.mark.parametrize(("before", "edits", "after"), CASES.values(), ids=CASES)

@@ -1,21 +1,19 @@
 """The data that is called validation or test data is the training data."""
 
-import ast
-import re
 from collections.abc import Iterator
 from itertools import islice
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
-from mllint.facts.constants import same
+from mllint.facts.constants import UNKNOWN, constant, same
 from mllint.facts.context import exclusive
-from mllint.facts.data_lineage import is_written_to, part_of, rows_of
+from mllint.facts.data_lineage import is_written_to, rows_of
+from mllint.facts.data_parts import label_of, part_of, says_held_out
 from mllint.facts.data_uses import PREDICTING, Use, uses
 from mllint.facts.flow import users
 from mllint.facts.values import Call, Const, Event, Seq, Store, Value
 from mllint.rule import Rule
 
-_HELD_OUT = r"(?i)(?<![a-z])(test|testing|val|valid|validation|holdout)(?![a-z])"
 _TRAINERS = (("train_dataset", "eval_dataset"), ("train_dataloaders", "val_dataloaders"))
 
 
@@ -27,7 +25,7 @@ class EvaluateOnTrain(Rule):
     id = "evaluate-on-train"
     severity = Severity.WARNING
     advice = "Evaluate on rows that were put aside before training."
-    leaves_alone = "a score on the training data that is not called a test or validation score."
+    leaves_alone = "A score on the training data that is not called a test or validation score."
 
     setup = """
         from sklearn.metrics import accuracy_score
@@ -64,6 +62,18 @@ class EvaluateOnTrain(Rule):
       - trainer = Trainer(model, train_dataset=data["train"], eval_dataset=data["train"])
       + trainer = Trainer(model, train_dataset=data["train"], eval_dataset=data["validation"])
         """,
+        """
+        from torch.utils.data import DataLoader
+        from torchvision.datasets import MNIST
+        train_loader = DataLoader(MNIST("data", download=True, transform=augment))
+      - test_loader = DataLoader(MNIST("data", train=True))
+      + test_loader = DataLoader(MNIST("data", train=False))
+        """,
+        """
+        from xgboost import XGBClassifier
+      - XGBClassifier(early_stopping_rounds=10).fit(X, y, eval_set=[(X, y)])
+      + XGBClassifier(early_stopping_rounds=10).fit(X, y, eval_set=[(X, y), (X_valid, y_valid)])
+        """,
     ]
     accepted = [
         """
@@ -94,15 +104,28 @@ class EvaluateOnTrain(Rule):
         for loader in facts.library_calls("torch.utils.data.DataLoader"):
             if loader.spread or loader.kwargs.keys() & {"sampler", "batch_sampler"} or len(loader.args) > 3:
                 continue
-            label = _label(loader)
-            if "train" in label.lower():
+            label = label_of(loader)
+            if says_held_out(label) is False:
                 training.append(loader)
-            elif re.search(_HELD_OUT, label):
+            elif says_held_out(label):
                 for other in training[-8:]:
-                    shared = other.argument(0, "dataset") is loader.argument(0, "dataset")
+                    shared = _is_same_dataset(other.argument(0, "dataset"), loader.argument(0, "dataset"))
                     if shared and not exclusive(other, loader):
-                        message = f"`{label}` loads the same data set as `{_label(other)}`"
+                        message = f"`{label}` loads the same data set as `{label_of(other)}`"
                         yield self.report(loader, message, related={"the training loader": other})
+
+
+def _is_same_dataset(one: Value | None, other: Value | None) -> bool:
+    """One object, or one of torchvision's data sets loaded twice with the same arguments but for the transforms."""
+    if isinstance(one, Call) and isinstance(other, Call) and one.name == other.name and one is not other:
+        return one.name.startswith("torchvision.datasets.") and _selection(one) == _selection(other)
+    return one is other
+
+
+def _selection(dataset: Call) -> dict[object, object]:
+    given = {**dict(enumerate(dataset.args)), "train": Const(True), **dataset.kwargs}
+    chosen = {key: value for key, value in given.items() if "transform" not in str(key) and key != "download"}
+    return {key: value if constant(value) is UNKNOWN else constant(value) for key, value in chosen.items()}
 
 
 def _is_data(call: Call, keyword: str) -> bool:
@@ -116,14 +139,14 @@ def _fault(facts: Facts, use: Use, training: Use) -> str | None:
     scores = _scores(facts, use)
     if rows_of(use.inputs) is rows:
         if use.validates:
-            return "`validation_data` is the training data"
-        labels = " ".join(map(_label, (*scores, *_shown(facts, scores))))
-        if re.search(_HELD_OUT, labels) and "train" not in labels.lower():
-            return "This score is presented as a held-out one, but comes from the training data"
+            return "the validation data is the training data"
+        labels = " ".join(map(label_of, (*scores, *_shown(facts, scores))))
+        if says_held_out(labels):
+            return "this score is presented as a held-out one, but comes from the training data"
         return None
     part = part_of(use.inputs)
     if part and part.held_out and scores and any(same(rows_of(whole), rows) for whole in part.split.args):
-        return "The model was fitted on all the rows, including the held-out ones that it is scored on here"
+        return "the model was fitted on all the rows, including the held-out ones that it is scored on here"
     return None
 
 
@@ -144,12 +167,3 @@ def _shown(facts: Facts, scores: list[Event]) -> Iterator[Event]:
                 yield user
             elif not isinstance(user, Store | Seq):
                 pending.append(user)
-
-
-def _label(event: Event) -> str:
-    """What a statement calls its result: the variables that it assigns, or else the words that it prints."""
-    statement = event.statement
-    if isinstance(statement, ast.Assign):
-        return " ".join(map(ast.unparse, statement.targets))
-    parts = ast.walk(statement) if isinstance(statement, ast.Expr) else ()
-    return " ".join(node.value for node in parts if isinstance(node, ast.Constant) and isinstance(node.value, str))

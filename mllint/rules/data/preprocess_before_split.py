@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.data_fitting import ENCODERS, Fitting, Split, fitting_behind, splits
-from mllint.facts.data_lineage import lineage, part_of, rows_of, step_back
+from mllint.facts.data_lineage import is_row_slice, lineage, rows_of, step_back
+from mllint.facts.data_parts import Part, part_of
 from mllint.facts.values import Value
 from mllint.rule import Rule
 
@@ -19,7 +20,7 @@ class PreprocessBeforeSplit(Rule):
     severity = Severity.WARNING
     advice = "Split first and fit on the training part only, or cross-validate a `Pipeline` that holds the step."
     leaves_alone = (
-        "pipelines, label and one-hot encoders, and transforms that learn nothing. Where a test set has already been "
+        "Pipelines, label and one-hot encoders, and transforms that learn nothing. Where a test set has already been "
         "put aside and only the tuning is affected, the finding is info."
     )
 
@@ -59,10 +60,21 @@ class PreprocessBeforeSplit(Rule):
         model = SVC().fit(X[:800], y[:800])
         print(model.score(X[800:], y[800:]))
         """,
+        """
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
+      - scaler = StandardScaler().fit(X)
+      + scaler = StandardScaler().fit(X_train)
+        X_train, X_test = scaler.transform(X_train), scaler.transform(X_test)
+        """,
+        """
+      - series = (series - series.mean()) / (series.std() + 1e-8)
+        train, test = series[:cut, :], series[cut:, :]
+        """,
     ]
     accepted = [
         """
-        X_train, X_test, y_train, y_test = train_test_split(Normalizer().fit_transform(X), LabelEncoder().fit_transform(y))
+        X, y = Normalizer().fit_transform(X), LabelEncoder().fit_transform(y)
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
         """,
         """
         train, rest = train_test_split(X)
@@ -79,6 +91,10 @@ class PreprocessBeforeSplit(Rule):
         train, test = train_test_split(frame[["age", "pay"]])
         train, test = train_test_split(frame.drop(columns="shown"))
         """,
+        """
+        window = (window - window.mean()) / window.std()
+        context, horizon = window[:96], window[96:]
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -88,19 +104,38 @@ class PreprocessBeforeSplit(Rule):
                 if fitting and step and fitting.name not in ENCODERS and _covers(fitting.data, step.source):
                     yield self.report(
                         fitting.event,
-                        f"`{fitting.name}` learns from all the rows before {split.name}",
-                        severity=Severity.INFO if _only_tunes(facts, fitting, split) else None,
+                        f"{fitting.subject} learns from all the rows before {split.name}",
+                        severity=Severity.INFO if _is_mild(facts, fitting, split) else None,
                         related={split.name: split.event},
                     )
+        for value in facts.method_calls("transform", "fillna"):
+            fitting, step = fitting_behind(facts, value), step_back(value)
+            part = part_of(step.source) if fitting and step and fitting.name not in ENCODERS else None
+            if fitting and part and part.held_out and _has_both_sides(facts, fitting, part):
+                message = f"{fitting.subject} learns from the rows on both sides of the split"
+                yield self.report(fitting.event, message, related={"the split": part.split})
+
+
+def _has_both_sides(facts: Facts, fitting: Fitting, part: Part) -> bool:
+    """Whether the fit is on what was split, or on the two parts joined again."""
+    if any(_covers(fitting.data, whole) for whole in part.split.args):
+        return True
+    parts = {part_of(value) for value in lineage(facts, fitting.data, fitting.event)}
+    return {part, part._replace(held_out=False)} <= parts
 
 
 def _covers(fitted: Value, transformed: Value) -> bool:
     return rows_of(fitted) is rows_of(transformed)
 
 
-def _only_tunes(facts: Facts, fitting: Fitting, split: Split) -> bool:
-    """Whether a test set exists that the fit has not seen."""
+def _is_mild(facts: Facts, fitting: Fitting, split: Split) -> bool:
+    """Whether only the tuning is affected, because a test set exists that the fit has not seen."""
     if split.tuning or part_of(fitting.data):
         return True
+    if split.name == "the split":
+        return False
+    # Words that only a held-out fold has become columns of zeros, which no model learns from.
+    if is_row_slice(rows_of(fitting.data)) or fitting.name == "CountVectorizer":
+        return True
     others = (call for call in facts.method_calls("transform") if call.args and not _covers(fitting.data, call.args[0]))
-    return split.name != "the split" and any(fitting_behind(facts, call) == fitting for call in others)
+    return any(fitting_behind(facts, call) == fitting for call in others)

@@ -2,16 +2,20 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.context import exclusive
-from mllint.facts.data_fitting import Fitting, fits, fitting_behind
-from mllint.facts.data_lineage import lineage, part_of, rows_of
+from mllint.facts.data_fitting import SCALERS, Fitting, fits, fitting_behind
+from mllint.facts.data_lineage import lineage, rows_of
+from mllint.facts.data_parts import is_held_out, part_of
 from mllint.facts.data_uses import Use, uses
 from mllint.facts.values import Call
 from mllint.rule import Rule
+
+_LOOK_BACK = 30
 
 
 class RefitOnTest(Rule):
@@ -62,6 +66,13 @@ class RefitOnTest(Rule):
         X_train, X_test, y_train, y_test = train_test_split(X, y)
         print(SVC().fit(prepare(X_train), y_train).score(prepare(X_test), y_test))
         """,
+        """
+        def scale(frames, columns):
+            scaler = StandardScaler()
+            train = scaler.fit_transform(frames["train"][columns])
+      -     test = scaler.fit_transform(frames["test"][columns])
+      +     test = scaler.transform(frames["test"][columns])
+        """,
     ]
     accepted = [
         """
@@ -78,7 +89,7 @@ class RefitOnTest(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
-        for first, again in (*_by_split(facts), *_by_use(facts)):
+        for first, again in (*_by_side(facts), *_by_use(facts)):
             is_for_labels = again.name.startswith(("Label", "MultiLabel"))
             yield self.report(
                 again.event,
@@ -89,19 +100,22 @@ class RefitOnTest(Rule):
             )
 
 
-def _by_split(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
-    """One transformer is fitted on both sides of a split, and the second result trains nothing."""
-    for own in fits(facts).values():
-        for index, again in enumerate(own):
-            part = part_of(again.data)
-            if part and part.held_out and again not in _trained_on(facts):
-                other_side = part._replace(held_out=False)
-                earlier = (fit for fit in reversed(own[:index]) if not exclusive(fit.event, again.event))
-                yield from [(first, again) for first in earlier if part_of(first.data) == other_side][:1]
+def _by_side(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
+    """Training data is fitted, then held-out data, and the second result trains nothing."""
+    everything = sorted((fit for own in fits(facts).values() for fit in own), key=lambda fit: fit.event.order)
+    trained_on = {fit for use in uses(facts) if use.trains for fit in _fittings(facts, use)}
+    for index, again in enumerate(everything):
+        if is_held_out(again.data) and again not in trained_on:
+            earlier = reversed(everything[max(0, index - _LOOK_BACK) : index])
+            yield from islice(((first, again) for first in earlier if _is_repeated_by(first, again)), 1)
 
 
-def _trained_on(facts: Facts) -> list[Fitting]:
-    return [fitting for use in uses(facts) if use.trains for fitting in _fittings(facts, use)]
+def _is_repeated_by(first: Fitting, again: Fitting) -> bool:
+    """A second scaler counts as much as the same one, but a second projection may just be for a plot."""
+    is_same = first.transformer is again.transformer or (first.name == again.name and first.name in SCALERS)
+    one, other = part_of(first.data), part_of(again.data)
+    is_other_side = one == other._replace(held_out=False) if other else is_held_out(first.data) is False
+    return is_same and is_other_side and not exclusive(first.event, again.event)
 
 
 def _by_use(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
@@ -126,7 +140,7 @@ def _fix(facts: Facts, first: Fitting, again: Fitting) -> Fix | None:
     if not isinstance(call, Call) or not isinstance(call.node, ast.Call) or call.node is first.event.node:
         return None
     between = own[own.index(first) + 1 : own.index(again)] if first in own else None
-    if between is None or any(not (part := part_of(fit.data)) or not part.held_out for fit in between):
+    if between is None or not all(is_held_out(fit.data) for fit in between):
         return None
     if call.method == "fit":
         return (

@@ -6,7 +6,8 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.constants import truth
 from mllint.facts.data_fitting import splits
-from mllint.facts.data_lineage import lineage, part_of
+from mllint.facts.data_lineage import lineage
+from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import steps_of
 from mllint.facts.values import Call, Item, Value
 from mllint.rule import Rule
@@ -20,7 +21,7 @@ class ResampleBeforeSplit(Rule):
     id = "resample-before-split"
     severity = Severity.ERROR
     advice = "Split first and resample the training part only, or put the sampler in an `imblearn` pipeline."
-    leaves_alone = "samplers in a pipeline that is cross-validated, and undersampling, which copies nothing."
+    leaves_alone = "Samplers in a pipeline that is cross-validated, and undersampling, which copies nothing."
 
     setup = """
         import pandas as pd

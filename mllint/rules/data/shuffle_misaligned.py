@@ -1,19 +1,23 @@
 """Features and labels are put in different orders."""
 
 import ast
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import number
 from mllint.facts.data_lineage import history, source_of
-from mllint.facts.data_order import Shuffle, are_alike, shuffles_of
-from mllint.facts.data_uses import uses
+from mllint.facts.data_order import Shuffle, are_alike, may_be_shuffled, reorderings, shuffles_of
 from mllint.facts.flow import ancestors
-from mllint.facts.values import Call, Event, Seq, Value
+from mllint.facts.values import Event, Seq, Value
+from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 
+_FEATURES = words("x xs data features images inputs samples")
+_LABELS = words("y ys label labels target targets masks")
 _STATE = {"numpy.random.shuffle": ("get_state", "set_state"), "random.shuffle": ("getstate", "setstate")}
 
 
@@ -26,7 +30,7 @@ class ShuffleMisaligned(Rule):
     severity = Severity.ERROR
     advice = "Draw one permutation and index both with it, or pass both to one call of `sklearn.utils.shuffle`."
     fixes = Safety.REVIEW
-    leaves_alone = "a shared permutation, the same seed for both, and a table that is shuffled before it is divided."
+    leaves_alone = "A shared permutation, the same seed for both, and a table that is shuffled before it is divided."
 
     setup = """
         import numpy as np
@@ -56,8 +60,30 @@ class ShuffleMisaligned(Rule):
       + X, y = X[order], y[order]
         X_train, X_test, y_train, y_test = train_test_split(X, y)
         """,
+        """
+        import torch
+        def reshuffle(train_images, train_labels):
+      -     train_images = train_images[torch.randperm(len(train_images))]
+      -     train_labels = train_labels[torch.randperm(len(train_labels))]
+      +     order = torch.randperm(len(train_images))
+      +     train_images = train_images[order]
+      +     train_labels = train_labels[order]
+            return train_images, train_labels
+        """,
+        """
+        from tensorflow.data import Dataset
+      - pairs = Dataset.zip((inputs.shuffle(1000), targets.shuffle(1000)))
+      + pairs = Dataset.zip((inputs, targets)).shuffle(1000)
+        """,
     ]
     accepted = [
+        """
+        np.random.seed(1)
+        np.random.shuffle(X)
+        np.random.seed(1)
+        np.random.shuffle(y)
+        SVC().fit(features_of(X), y)
+        """,
         """
         X, y = shuffle(X, y)
         SVC().fit(X.sample(frac=1, random_state=3), shuffle(y, random_state=3))
@@ -78,6 +104,10 @@ class ShuffleMisaligned(Rule):
         np.random.shuffle(order)
         SVC().fit(X[order[:100]], y[order][:100])
         """,
+        """
+        np.random.shuffle(horses)
+        np.random.shuffle(zebras)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -88,25 +118,36 @@ class ShuffleMisaligned(Rule):
             odd = [*_unmatched(facts, ours, theirs, labels)], [*_unmatched(facts, theirs, ours, inputs)]
             if odd[0] and odd[1]:
                 first, second = sorted((odd[0][0], odd[1][0]), key=lambda shuffle: shuffle.call.order)
-                message = "Features and labels are shuffled separately, each into its own order"
+                message = "features and labels are shuffled separately, each into its own order"
                 related = {"the other shuffle": first.call, "where they are paired": at}
                 yield self.report(second.call, message, fix=_fix(first, second), related=related)
-            elif (lone := odd[0] or odd[1]) and _is_in_order(labels if odd[0] else inputs, lone[0]):
-                message = "The features are shuffled, but not their labels"
-                message = message if odd[0] else "The labels are shuffled, but not their features"
+            elif (lone := odd[0] or odd[1]) and _is_in_order(facts, labels if odd[0] else inputs, lone[0]):
+                message = "the features are shuffled, but not their labels"
+                message = message if odd[0] else "the labels are shuffled, but not their features"
                 yield self.report(
                     lone[0].call, message, severity=Severity.WARNING, related={"where they are paired": at}
                 )
 
 
-def _pairs(facts: Facts) -> Iterator[tuple[Call, Value, Value]]:
-    """The calls that match rows of one array with rows of another."""
-    yield from ((use.call, use.inputs, use.labels) for use in uses(facts) if use.trains and use.labels)
-    for call in facts.named("train_test_split", "TensorDataset", "from_tensor_slices"):
-        first = call.argument(0)
-        arrays = first.items if call.method == "from_tensor_slices" and isinstance(first, Seq) else call.args
-        if len(arrays) > 1 and call.name:
+def _pairs(facts: Facts) -> Iterator[tuple[Event, Value, Value]]:
+    """Where rows of one array are matched with rows of another."""
+    for call in facts.named("fit", "train_on_batch", "train_test_split", "TensorDataset", "from_tensor_slices", "zip"):
+        first = call.argument(0, "x", "X")
+        arrays = [first, call.argument(1, "y")]
+        if call.method in ("from_tensor_slices", "zip"):
+            arrays = list(first.items) if isinstance(first, Seq) and call.name.startswith("tensorflow.") else []
+        if len(arrays) > 1 and arrays[0] and arrays[1] and not call.target:
             yield call, arrays[0], arrays[1]
+    # Two shuffles in a row are wrong wherever the arrays go next, if their names make a pair of them.
+    for (first_at, name, one), (at, other_name, other) in pairwise(reorderings(facts)):
+        if first_at.scope is at.scope and (_are_a_pair(name, other_name) or _are_a_pair(other_name, name)):
+            yield at, one, other
+
+
+def _are_a_pair(features: str, labels: str) -> bool:
+    """`X_train` and `y_train`, or `images` and `labels`."""
+    one, other = (set(re.findall(r"[a-z0-9]+", name.lower())) for name in (features, labels))
+    return bool(one & _FEATURES and other & _LABELS) and one - _FEATURES == other - _LABELS
 
 
 def _unmatched(facts: Facts, ours: list[Shuffle], theirs: list[Shuffle], other: Value) -> Iterator[Shuffle]:
@@ -125,9 +166,11 @@ def _permuted(shuffle: Shuffle) -> list[Value]:
     return shuffle.call.args[:1] if not shuffle.in_place and shuffle.call.discarded else []
 
 
-def _is_in_order(other: Value, shuffle: Shuffle) -> bool:
+def _is_in_order(facts: Facts, other: Value, shuffle: Shuffle) -> bool:
     """Whether the other array was there before the shuffle, which moved every row, and is not one of its results."""
     source = source_of(other)
+    if may_be_shuffled(facts, source):
+        return False
     is_older = not isinstance(source, Event) or source.order < shuffle.call.order
     moves_all = shuffle.call.method != "sample" or number(shuffle.call.kwargs.get("frac")) == 1
     is_view = shuffle.in_place and any(step.source is shuffle.data for step in history(other))

@@ -2,15 +2,18 @@
 
 import ast
 from collections.abc import Iterator
-from math import isclose
+from math import dist, isclose
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument, Unwrap
 from mllint.facts import Facts
-from mllint.facts.data_lineage import is_written_to, part_of
+from mllint.facts.data_lineage import is_written_to
+from mllint.facts.data_parts import is_held_out, part_of
+from mllint.facts.data_torchvision import UNCHANGED, dataset_pairs, normalisation_of
 from mllint.facts.data_uses import INPUT_KEYWORDS, Use, uses
 from mllint.facts.data_values import INTEGER, Scale, image_generator, labels_of, pixel_source, scale_of, unbatched
-from mllint.facts.values import Call, Op, Value
+from mllint.facts.spelling import spell
+from mllint.facts.values import Call, Op, Unknown, Value
 from mllint.rule import Rule
 
 _READERS = ("read_csv", "read_parquet", "read_excel", "loadtxt", "genfromtxt")
@@ -25,7 +28,7 @@ class TrainTestPreprocessSkew(Rule):
     severity = Severity.ERROR
     advice = "Put every split through the same rescaling, and leave the class labels as they are."
     fixes = Safety.REVIEW
-    leaves_alone = "augmentation of the training data, and targets that are images."
+    leaves_alone = "Augmentation of the training data, and targets that are images."
 
     setup = """
         import keras
@@ -65,6 +68,13 @@ class TrainTestPreprocessSkew(Rule):
       - model.fit(x_train / 127.5 - 1, y_train, validation_data=(x_test / 255, y_test))
       + model.fit(x_train / 127.5 - 1, y_train, validation_data=((x_test - 127.5) / 127.5, y_test))
         """,
+        """
+        from torchvision import datasets, transforms as T
+        normalise = T.Normalize((0.5,), (0.25,))
+        train = datasets.CIFAR10("data", transform=T.Compose([T.RandomCrop(32), T.ToTensor(), normalise]))
+      - test = datasets.CIFAR10("data", train=False, transform=T.ToTensor())
+      + test = datasets.CIFAR10("data", train=False, transform=T.Compose([T.ToTensor(), T.Normalize([0.5], [0.25])]))
+        """,
     ]
     accepted = [
         """
@@ -81,18 +91,24 @@ class TrainTestPreprocessSkew(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        for training, held_out in dataset_pairs(facts):
+            ours, theirs = normalisation_of(training), normalisation_of(held_out)
+            # Statistics that were measured on each split differ a little, and that does no harm.
+            if ours and theirs and dist(ours, theirs) > 0.08:
+                message = f"the training images are {_normalised(ours)}, but these are {_normalised(theirs)}"
+                yield self.report(held_out, message, related={"the training images": training})
         for use in uses(facts):
             if use.training and (scales := _comparable(facts, use.training.inputs, use.inputs)):
                 trained, given = scales
                 if not _is_same(trained, given):
-                    message = f"The model is trained on data that is {_told(trained)}, but this data is {_told(given)}"
+                    message = f"the model is trained on data that is {_told(trained)}, but this data is {_told(given)}"
                     related = {} if use.validates else {"the fit": use.training.call}
-                    yield self.report(use.call, message, fix=_match(use, trained, given), related=related)
+                    yield self.report(use.call, message, fix=_match(facts, use, trained, given), related=related)
             scale = scale_of(use.labels) if use.labels and use.trains else None
             if scale and scale.steps and isinstance(op := scale.steps[-1].value, Op) and 1 / 256 <= scale.factor < 0.01:
                 labels = labels_of(scale.source)
                 if labels and labels.format == INTEGER:
-                    yield self.report(op, f"The class labels are {_told(scale)}, like pixels", fix=_undo(op))
+                    yield self.report(op, f"the class labels are {_told(scale)}, like pixels", fix=_undo(op))
 
 
 def _comparable(facts: Facts, one: Value, other: Value) -> tuple[Scale, Scale] | None:
@@ -104,14 +120,25 @@ def _comparable(facts: Facts, one: Value, other: Value) -> tuple[Scale, Scale] |
     are_files = all(isinstance(source, Call) and source.method in _READERS for source in sources)
     parts = [part_of(source) for source in sources]
     are_siblings = parts[0] and parts[1] and (parts[0].split, parts[0].column) == (parts[1].split, parts[1].column)
-    is_alike = first.source is second.source or are_files or are_siblings or all(map(pixel_source, sources))
+    are_given = all(isinstance(source, Unknown) for source in sources) and [*map(is_held_out, sources)] == [False, True]
+    is_alike = (
+        are_given or first.source is second.source or are_files or are_siblings or all(map(pixel_source, sources))
+    )
     return (first, second) if is_alike else None
 
 
 def _is_same(one: Scale, other: Scale) -> bool:
     if one.scalers or other.scalers:
         return bool(one.scalers and other.scalers)
+    if one.factor == other.factor == 1:
+        return True  # A mere shift is more often an experiment than a normalisation.
     return isclose(one.factor, other.factor, rel_tol=0.01) and isclose(one.offset, other.offset, abs_tol=0.01)
+
+
+def _normalised(by: tuple[float, float]) -> str:
+    return (
+        "not normalised" if by == UNCHANGED else "normalised by a mean of {:.2g} and a deviation of {:.2g}".format(*by)
+    )
 
 
 def _told(scale: Scale) -> str:
@@ -122,7 +149,7 @@ def _told(scale: Scale) -> str:
     return " and ".join([size] * (scale.factor != 1) + [shift] * bool(scale.offset)) or "not rescaled"
 
 
-def _match(use: Use, trained: Scale, given: Scale) -> Fix | None:
+def _match(facts: Facts, use: Use, trained: Scale, given: Scale) -> Fix | None:
     """Gives raw evaluation data the one step that the training data had."""
     assert use.training
     if given.steps or given.factor != 1:
@@ -131,9 +158,9 @@ def _match(use: Use, trained: Scale, given: Scale) -> Fix | None:
     edit: Edit | None = None
     if generators[0] and generators[1] and not trained.steps:
         rescale = generators[0].argument_node(None, "rescale")
-        edit = rescale and SetArgument(generators[1], "rescale", generators[0].source.segment(rescale))
+        edit = SetArgument(generators[1], "rescale", generators[0].source.segment(rescale)) if rescale else None
     elif len(trained.steps) == 1 and not any(generators) and unbatched(use.inputs)[0] is use.inputs:
-        node, code = _input_node(use), _as_template(trained, use.call)
+        node, code = _input_node(use), _as_template(facts, trained, use.call)
         edit = Replace(Place(use.call.source, node), code) if node and code else None
     return Fix.review("Rescale it as the training data is", edit) if edit else None
 
@@ -145,13 +172,13 @@ def _input_node(use: Use) -> ast.expr | None:
     return pair.elts[0] if isinstance(pair, ast.Tuple | ast.List) else None
 
 
-def _as_template(trained: Scale, at: Call) -> str | None:
+def _as_template(facts: Facts, trained: Scale, at: Call) -> str | None:
     step = trained.steps[0].value
     if isinstance(step, Op) and not trained.offset:
         return f"$ / {1 / trained.factor:g}" if abs(trained.factor) < 1 else f"$ * {trained.factor:g}"
     if isinstance(step, Call) and step.receiver and step.order < at.order:
-        names = (name for name, value in at.scope.names.items() if value is step.receiver)
-        return next((f"{name}.transform($)" for name in names), None)
+        name = spell(facts, step.receiver, at)
+        return name and f"{name}.transform($)"
     return None
 
 

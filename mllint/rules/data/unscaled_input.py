@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertAfter, Safety, SetArgument
 from mllint.facts import Facts
-from mllint.facts.data_lineage import is_written_to, part_of
+from mllint.facts.data_lineage import is_written_to
+from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import uses
 from mllint.facts.data_values import image_generator, pixel_source, scale_of, unbatched
 from mllint.facts.keras_models import Stack, has_weights, is_passive, models, uses_keras
-from mllint.facts.values import Call, Item, Op, Store
+from mllint.facts.values import Call, Item, Op, Store, Value
 from mllint.rule import Rule
 
 
@@ -23,7 +24,7 @@ class UnscaledInput(Rule):
     severity = Severity.WARNING
     advice = "Divide the pixels by 255, or begin the model with `Rescaling(1 / 255)`."
     fixes = Safety.REVIEW
-    leaves_alone = "a model that begins with a rescaling, normalising or pretrained part, such as EfficientNet."
+    leaves_alone = "A model that begins with a rescaling, normalising or pretrained part, such as EfficientNet."
 
     setup = """
         import keras
@@ -42,6 +43,16 @@ class UnscaledInput(Rule):
       - images = keras.preprocessing.image.ImageDataGenerator(zoom_range=0.2)
       + images = keras.preprocessing.image.ImageDataGenerator(zoom_range=0.2, rescale=1 / 255)
         model.fit(images.flow_from_directory("train", class_mode="sparse"))
+        """,
+        """
+        from torch import nn
+        from torch.utils.data import DataLoader, TensorDataset
+        from torchvision.datasets import MNIST
+        digits = MNIST("data")
+        model = nn.Sequential(nn.Flatten(), nn.Linear(784, 10))
+      - for x, y in DataLoader(TensorDataset(digits.data.float(), digits.targets)):
+      + for x, y in DataLoader(TensorDataset(digits.data / 255, digits.targets)):
+            scores = model(x)
         """,
     ]
     accepted = [
@@ -71,16 +82,29 @@ class UnscaledInput(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        message = "the model is given raw pixel values from 0 to 255"
         for use in uses(facts) if uses_keras(facts) else ():
-            scale = scale_of(use.inputs) if use.trains else None
-            loaded = pixel_source(scale.source) if scale and scale.factor == 1 and not scale.steps else None
-            if loaded is None or is_written_to(facts, unbatched(use.inputs)[0]):
-                continue
-            stacks = models(facts).outputs(use.model, use.call).values()
-            if stacks and all(map(_starts_with_weights, stacks)):
+            loaded = _raw_pixels(facts, use.inputs) if use.trains else None
+            stacks = list(models(facts).outputs(use.model, use.call).values()) if loaded else []
+            if loaded and stacks and all(map(_starts_with_weights, stacks)):
                 fix = _fix_generators(facts) if image_generator(loaded) else _fix_arrays(facts, loaded)
-                message = "The model is trained on raw pixel values from 0 to 255"
                 yield self.report(use.call, message, fix=fix, related={"the images": loaded})
+        for call in facts.calls if "torchvision" in facts.libraries else ():
+            if call.args and _is_torch_weights(call.callee) and (loaded := _raw_pixels(facts, call.args[0])):
+                yield self.report(loaded, f"{message}: `.data` skips the transforms", related={"the first layer": call})
+
+
+def _raw_pixels(facts: Facts, inputs: Value) -> Call | None:
+    scale = scale_of(inputs)
+    loaded = pixel_source(scale.source) if scale and scale.factor == 1 and not scale.steps else None
+    return loaded if loaded and not is_written_to(facts, unbatched(inputs)[0]) else None
+
+
+def _is_torch_weights(layer: Value | None) -> bool:
+    if isinstance(layer, Call) and layer.name == "torch.nn.Sequential":
+        active = [each for each in layer.args if not (isinstance(each, Call) and each.method == "Flatten")]
+        layer = active[0] if active else None
+    return isinstance(layer, Call) and layer.name in ("torch.nn.Linear", "torch.nn.Conv2d")
 
 
 def _starts_with_weights(stack: Stack) -> bool:

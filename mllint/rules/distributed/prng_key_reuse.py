@@ -11,7 +11,8 @@ from mllint.facts import Facts
 from mllint.facts.context import Invocation, Loop, exclusive, frames, innermost_loop, lift, root_of
 from mllint.facts.jax_state import Draw, argument_nodes, draws, stale_in
 from mllint.facts.scopes import Scope
-from mllint.facts.values import Call, Choice, Event, Ref, Value
+from mllint.facts.spelling import spell_library
+from mllint.facts.values import Call, Choice, Event, Value
 from mllint.rule import Rule
 
 _ON_PURPOSE = r"(?i)(?<![a-z])(eval|evaluate|evaluation|val|valid|validate|validation|test|fixed)(?![a-z])"
@@ -66,6 +67,10 @@ class PrngKeyReuse(Rule):
     ]
     accepted = [
         """
+        key, *keys = jax.random.split(key, len(leaves) + 1)
+        noised = [leaf + jax.random.normal(each, leaf.shape) for leaf, each in zip(leaves, keys)]
+        """,
+        """
         for step in range(100):
             noise = jax.random.normal(jax.random.fold_in(key, step), (8,))
         """,
@@ -103,10 +108,10 @@ class PrngKeyReuse(Rule):
                 scope = _shared_scope(earlier[-1], call)
                 first, second = lift(earlier[-1], scope) or earlier[-1], lift(call, scope) or call
                 fix = _fix(first, key, None)
-                yield self.report(second, "This key has been used before", fix=fix, related={"its last use": first})
+                yield self.report(second, "this key has been used before", fix=fix, related={"its last use": first})
             elif loop := stale_in(facts, key, call):
                 at = lift(call, loop.scope) or call
-                yield self.report(at, "Every round of the loop uses the same key", fix=_fix(at, key, loop))
+                yield self.report(at, "every round of the loop uses the same key", fix=_fix(at, key, loop))
 
 
 def _both_happen(first: Call, second: Call) -> bool:
@@ -139,13 +144,7 @@ def _fix(use: Event, key: Value, loop: Loop | None) -> Fix | None:
         return None
     candidates = (f"subkey{number if number > 1 else ''}" for number in count(1))
     fresh = next(each for each in candidates if not re.search(rf"\b{each}\b", use.source.text))
-    split = _spelling_of_split(use.scope.module.scope)
+    split = spell_library("jax.random.split", use)
     edits: list[Edit] = [] if split else [AddImport(use, "import jax")]
     edits.append(InsertBefore(use, f"{name}, {fresh} = {split or 'jax.random.split'}({name})"))
     return Fix.review("Split the key first", *edits, Replace(Place(use.source, nodes[0]), fresh))
-
-
-def _spelling_of_split(module: Scope) -> str | None:
-    bound = {value.name: name for name, value in module.names.items() if isinstance(value, Ref)}
-    tails = {"jax.random.split": "", "jax.random": ".split", "jax": ".random.split"}
-    return next((bound[name] + tail for name, tail in tails.items() if name in bound), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
-from mllint.facts.context import lift
+from mllint.facts.context import innermost_loop, lift
 from mllint.facts.flow import users
 from mllint.facts.jax_state import Update, argument_nodes, stale_in, updates, uses_jax
 from mllint.facts.values import Attr, Call, Event, Item, Seq, Store, Value
@@ -63,6 +63,12 @@ class UpdateDiscarded(Rule):
       - table.at[0].set(1.0)
       + table = table.at[0].set(1.0)
         """,
+        """
+        def step(params, state, grads):
+      -     steps, new_state = optimizer.update(grads, state)
+      +     steps, state = optimizer.update(grads, state)
+            return optax.apply_updates(params, steps), state
+        """,
     ]
     accepted = [
         """
@@ -91,11 +97,11 @@ class UpdateDiscarded(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
             if _is_dropped(facts, update):
-                message = f"This returns the new {update.what}, but the result is dropped"
+                message = f"this returns the new {update.what}, but the result is dropped"
                 yield self.report(update.call, message, fix=_fix(facts, update.call, update))
             elif (loop := stale_in(facts, update.old, update.call)) and not _is_used_on(facts, update):
                 at = lift(update.call, loop.scope) or update.call
-                message = f"The next round of the loop never gets the new {update.what}"
+                message = f"the next round of the loop never gets the new {update.what}"
                 yield self.report(at, message, fix=_fix(facts, at, update))
         for call in facts.method_calls("set", "add", "multiply") if uses_jax(facts) else ():
             indexed = call.receiver.base if isinstance(call.receiver, Item) else None
@@ -106,8 +112,21 @@ class UpdateDiscarded(Rule):
 
 
 def _is_dropped(facts: Facts, update: Update) -> bool:
-    stores = [user for user in users(facts).get(update.new, ()) if isinstance(user, Store)] if update.new else []
-    return update.call.discarded or [store.key for store in stores if store.scope is update.call.scope] == ["_"]
+    """Whether the result goes nowhere, or only into a variable that nothing reads."""
+    call = update.call
+    consumers = users(facts).get(update.new, []) if update.new else []
+    # One step that nothing follows has no use for the state.
+    if not (innermost_loop(call) or call.scope.returns):
+        return call.discarded
+    return call.discarded or (bool(consumers) and all(map(_is_never_read, consumers)))
+
+
+def _is_never_read(store: Value) -> bool:
+    if not isinstance(store, Store) or store.base is not None or store.scope.outer:
+        return False
+    body = store.scope.function.node if store.scope.function else store.source.tree
+    loaded = (node.id for node in ast.walk(body) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    return store.key == "_" or store.key not in loaded
 
 
 def _is_used_on(facts: Facts, update: Update) -> bool:
@@ -129,11 +148,11 @@ def _fix(facts: Facts, at: Event, update: Update) -> Fix | None:
         return None
     title = f"Assign it to `{names[0]}`"
     if at.discarded:
-        whole = at.result or (at if update.what != "optimizer state" else None)
+        whole = at.result or at
         parts: list[Value | None] = list(whole.items) if isinstance(whole, Seq) else [whole]
         targets = ", ".join(names[0] if part is update.new else "_" for part in parts)
-        return Fix.review(title, Replace(at, f"{targets} = $")) if whole and update.new in parts else None
+        return Fix.review(title, Replace(at, f"{targets} = $")) if update.new in parts else None
     for store in users(facts).get(update.new, ()) if update.new else ():
-        if isinstance(store, Store) and store.statement is at.statement and store.key == "_":
+        if isinstance(store, Store) and store.statement is at.statement and _is_never_read(store):
             return Fix.review(title, Replace(Place(store.source, store.node), names[0]))
     return None

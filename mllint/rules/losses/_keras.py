@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
-from mllint.edits import AddImport, Edit, Place, Replace, SetArgument
-from mllint.facts.keras_losses import Objective
+from mllint.diagnostic import Diagnostic
+from mllint.edits import AddImport, Edit, Fix, Place, Replace, SetArgument, Unwrap
+from mllint.facts import Facts
+from mllint.facts.keras_losses import BINARY, Objective, has_flag, objectives
 from mllint.facts.keras_models import Head, activation_position, has_weights
 from mllint.facts.values import Call, Const, Value
+from mllint.rule import Rule
 from mllint.source import Source
 
 SETUP = """
@@ -90,3 +94,30 @@ def losses_module(source: Source) -> tuple[str, str | None] | None:
 
 def _under(name: str, root: str) -> bool:
     return name == root or name.startswith(root + ".")
+
+
+def doubled(rule: Rule, facts: Facts, activation: str) -> Iterator[Diagnostic]:
+    """Where one of TensorFlow's own losses, which always take logits, is given the output of `activation`."""
+    for objective in objectives(facts):
+        loss, head = objective.loss, objective.head
+        applies = "sigmoid" if loss.kind == BINARY else "softmax"
+        if head and not has_flag(loss) and head.activation == applies == activation:
+            message = f"`{loss.name}` takes raw scores, but is given a {activation}"
+            fix = _pass_scores(objective.call, head.written)
+            yield rule.report(objective.call, message, fix=fix, related={f"the {activation}": head.written})
+
+
+def _pass_scores(loss: Call, activation: Call) -> Fix | None:
+    """Gives the loss what the activation was given, and leaves the probabilities to whatever else uses them."""
+    node = loss.argument_node(1, "logits")
+    if node is None or loss.argument(1, "logits") is not activation or activation.method[0].isupper():
+        return None
+    place, scores = Place(loss.source, node), activation.argument_node(0, "logits", "x")
+    if node is activation.node and scores:
+        return Fix.review("Pass the raw scores", Unwrap(place, scores))
+    is_at_hand = isinstance(scores, ast.Name) and loss.scope.names.get(scores.id) is activation.argument(
+        0, "logits", "x"
+    )
+    if is_at_hand and scores and loss.scope is activation.scope:
+        return Fix.review("Pass the raw scores", Replace(place, ast.unparse(scores)))
+    return None

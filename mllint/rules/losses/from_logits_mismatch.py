@@ -22,7 +22,7 @@ class FromLogitsMismatch(Rule):
     severity = Severity.ERROR
     advice = "Use `from_logits=True` exactly when the last layer has no activation."
     fixes = Safety.SAFE
-    leaves_alone = "a model whose output is not known, and one with its own `train_step`."
+    leaves_alone = "A model whose output is not known, and one with its own `train_step`."
 
     setup = _keras.SETUP
     flagged = [

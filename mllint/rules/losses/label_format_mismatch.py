@@ -25,7 +25,7 @@ class LabelFormatMismatch(Rule):
     severity = Severity.ERROR
     advice = "Use `sparse_categorical_crossentropy` for class numbers and `categorical_crossentropy` for one-hot rows."
     fixes = Safety.SAFE
-    leaves_alone = "labels that pass through a function or a `map` that may convert them."
+    leaves_alone = "Labels that pass through a function or a `map` that may convert them."
 
     setup = _keras.SETUP
     flagged = [
@@ -88,7 +88,7 @@ class LabelFormatMismatch(Rule):
                 given = "one-hot" if labels.format == ONE_HOT else "class numbers"
                 yield self.report(
                     objective.call,
-                    f"The loss is `{loss.name}`, but the labels are {given}",
+                    f"the loss is `{loss.name}`, but the labels are {given}",
                     fix=Fix.safe(f"Use `{right}`", *edits, certain=agreed and not tied) if edits else None,
                     related={"the labels": labels.made},
                 )

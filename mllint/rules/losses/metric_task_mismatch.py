@@ -8,22 +8,21 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Remove, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import text
-from mllint.facts.data_lineage import source_of
+from mllint.facts.data_lineage import lineage
 from mllint.facts.data_uses import task_of, unfitted
 from mllint.facts.data_values import STANDARDISED
 from mllint.facts.keras_losses import BINARY, CATEGORICAL, REGRESSION, SPARSE, Objective, kind_of, objectives, spelled
 from mllint.facts.keras_models import LINEAR, RECTIFIERS
 from mllint.facts.values import Call, Value
+from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules.losses import _keras
 
 _ACCURACIES = ("accuracy", "acc", "Accuracy", "binary_accuracy", "categorical_accuracy")
 _TASKS = {
-    **dict.fromkeys(
-        ["accuracy", "balanced_accuracy", "f1", "f1_macro", "f1_weighted", "precision", "recall"], "classifier"
-    ),
+    **dict.fromkeys(words("accuracy balanced_accuracy f1 f1_macro f1_weighted precision recall"), "classifier"),
     **dict.fromkeys(("confusion_matrix", "classification_report"), "classifier"),
-    **dict.fromkeys(["r2", "explained_variance", "mean_squared_error", "root_mean_squared_error"], "regressor"),
+    **dict.fromkeys(words("r2 explained_variance mean_squared_error root_mean_squared_error"), "regressor"),
 }
 _FOR_CLASSES = "`{}` counts exact matches, which means nothing for a regression"
 
@@ -37,7 +36,7 @@ class MetricTaskMismatch(Rule):
     severity = Severity.WARNING
     advice = "Report an error such as MAE for a regression, and accuracy or F1 for a classifier."
     fixes = Safety.REVIEW
-    leaves_alone = "a squared error on one-hot or 0/1 targets, and on a sigmoid or softmax output."
+    leaves_alone = "A squared error on one-hot or 0/1 targets, and on a sigmoid or softmax output."
 
     setup = _keras.SETUP
     flagged = [
@@ -97,7 +96,7 @@ class MetricTaskMismatch(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for objective in objectives(facts):
             for index, metric in enumerate(objective.metrics):
-                if fault := _fault(objective, metric):
+                if fault := _fault(facts, objective, metric):
                     yield self._in_compile(objective, index, *fault)
         if "sklearn" in facts.libraries:
             yield from self._scikit_learn(facts)
@@ -136,12 +135,12 @@ class MetricTaskMismatch(Rule):
                 yield self.report(call, f"`{name}` is a metric for a {wanted}, but the model is a {task}", fix=fix)
 
 
-def _fault(objective: Objective, metric: Value) -> tuple[str, str] | None:
+def _fault(facts: Facts, objective: Objective, metric: Value) -> tuple[str, str] | None:
     """What is wrong with a Keras metric, and the metric to use instead."""
     name, kind, head = spelled(metric), objective.loss.kind, objective.head
     if kind == REGRESSION:
         is_unbounded = head is not None and (head.activation == LINEAR or head.activation in RECTIFIERS)
-        if name in _ACCURACIES and is_unbounded and not _has_classes(objective):
+        if name in _ACCURACIES and is_unbounded and not _has_classes(facts, objective):
             return _FOR_CLASSES.format(name), "mae"
     elif name == "Accuracy" and isinstance(metric, Call):
         return "`Accuracy()` needs the output to equal the label, which a probability never does", "accuracy"
@@ -152,8 +151,8 @@ def _fault(objective: Objective, metric: Value) -> tuple[str, str] | None:
     return None
 
 
-def _has_classes(objective: Objective) -> bool:
+def _has_classes(facts: Facts, objective: Objective) -> bool:
     if any(labels and labels.format != STANDARDISED for labels in objective.labels):
         return True
-    sources = [source_of(fit.labels) for fit in objective.fits if fit.labels]
+    sources = [value for fit in objective.fits if fit.labels for value in lineage(facts, fit.labels, fit.call)]
     return any(isinstance(source, Call) and source.method in ("ones", "zeros") for source in sources)

@@ -22,7 +22,7 @@ class MissingActivation(Rule):
     severity = Severity.WARNING
     advice = 'Give the hidden layers an activation, such as `activation="relu"`.'
     fixes = Safety.REVIEW
-    leaves_alone = 'a model with any non-linear hidden layer, an explicit `"linear"`, and a linear autoencoder.'
+    leaves_alone = 'A model with any non-linear hidden layer, an explicit `"linear"`, and a linear autoencoder.'
 
     setup = _keras.SETUP
     flagged = [
@@ -59,7 +59,7 @@ class MissingActivation(Rule):
             if hidden := _linear_hidden_layers(objective):
                 edits = [_keras.set_activation(Head(LINEAR, layer), "relu") for layer in hidden]
                 fix = Fix.review("Add `relu` to the hidden layers", *(edit for each in edits for edit in each))
-                message = f"None of the model's {len(hidden) + 1} layers is followed by a hidden activation"
+                message = f"none of the model's {len(hidden) + 1} layers is followed by a hidden activation"
                 yield self.report(hidden[0], message, fix=fix if all(edits) else None)
 
 

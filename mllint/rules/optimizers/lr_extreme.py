@@ -12,6 +12,7 @@ from mllint.facts import Facts
 from mllint.facts.constants import number
 from mllint.facts.context import by_default
 from mllint.facts.flow import descendants
+from mllint.facts.keras_losses import model_optimizers
 from mllint.facts.pytorch.networks import has_weights
 from mllint.facts.pytorch.optimizers import optimizers, owners
 from mllint.facts.pytorch.updates import clips
@@ -62,6 +63,17 @@ class LrExtreme(Rule):
         - opt = torch.optim.SGD(model.parameters(), 0.0)
         + opt = torch.optim.SGD(model.parameters(), 0.01)
         """,
+        """
+          import keras
+        - model.compile(keras.optimizers.Adam(lr=0.1), "mse")
+        + model.compile(keras.optimizers.Adam(lr=1e-3), "mse")
+        """,
+        """
+          import tensorflow.compat.v1 as tf
+          scores = tf.keras.layers.Dense(10)(images)
+        - step = tf.train.GradientDescentOptimizer(50).minimize(loss)
+        + step = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
+        """,
     ]
     accepted = [
         """
@@ -77,6 +89,11 @@ class LrExtreme(Rule):
         opt = torch.optim.Adam([image], lr=0.1)
         other = torch.optim.Adadelta(model.parameters(), lr=1.0)
         """,
+        """
+        import keras
+        model.compile(keras.optimizers.SGD(learning_rate=0.0), "mse")
+        model.fit(x, y, callbacks=[keras.callbacks.LearningRateScheduler(decay)])
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -86,6 +103,14 @@ class LrExtreme(Rule):
             if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
                 continue
             yield self.report_rate(optimizer, given, limits)
+        for optimizer, kind in model_optimizers(facts):
+            given = optimizer.argument(0, "learning_rate", "lr")
+            rate, known = number(given), RANGES.get(kind)
+            if rate is None or known is None or known.too_low < rate < known.too_high:
+                continue
+            is_clipped = kind == "sgd" and rate > 1 and any("clip" in keyword for keyword in optimizer.kwargs)
+            if rate < 0 or not (is_clipped or facts.named("LearningRateScheduler")):
+                yield self.report_rate(optimizer, given, known)
 
     def report_rate(self, optimizer: Call, given: Value | None, limits: Range) -> Diagnostic:
         """The finding for an extreme rate, with a fix if the rate is a literal in a Python file."""

@@ -1,0 +1,97 @@
+"""Which side of a split some data is on."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+from mllint.facts.constants import constant, text
+from mllint.facts.data_lineage import history
+from mllint.facts.values import Attr, Call, Const, Event, Item, Seq, Unknown, Value
+
+_HELD_OUT = r"(?i)(?<![a-z])x?(test|testing|val|valid|validation|holdout)(?![a-z])"
+
+
+class Part(NamedTuple):
+    """One side of a split. `column` tells apart the arrays that were split together, such as inputs and labels."""
+
+    split: Call
+    held_out: bool
+    column: int
+
+
+def part_of(value: Value) -> Part | None:
+    """The side of the latest split that the value comes from."""
+    for current in (value, *(step.source for step in history(value))):
+        if not isinstance(current, Item):
+            continue
+        base, position = current.base, constant(current.index)
+        if isinstance(base, Call) and base.method == "train_test_split" and isinstance(position, int):
+            return Part(base, position % 2 == 1, position // 2)
+        if isinstance(base, Item) and is_bundled_dataset(base.base) and isinstance(position, int):
+            assert isinstance(base.base, Call)
+            return Part(base.base, constant(base.index) == 1, position)
+        if fold := _fold_of(current.index):
+            return fold
+    return None
+
+
+def is_bundled_dataset(value: Value) -> bool:
+    return isinstance(value, Call) and value.name.startswith("keras.datasets.") and value.method == "load_data"
+
+
+def _fold_of(index: Value | None) -> Part | None:
+    """`X[test]`, in `for train, test in folds.split(X)`."""
+    if isinstance(index, Seq) and index.items:
+        index = index.items[0]
+    if isinstance(index, Item) and isinstance(index.base, Item) and index.base.index is None:
+        split = index.base.base
+        if isinstance(split, Call) and is_fold_split(split):
+            return Part(split, constant(index.index) == 1, 0)
+    return None
+
+
+def is_fold_split(call: Call) -> bool:
+    splitter = call.receiver
+    return (
+        call.method == "split" and isinstance(splitter, Call) and splitter.name.startswith("sklearn.model_selection.")
+    )
+
+
+def says_held_out(words: str) -> bool | None:
+    """Whether a name or a message speaks of held-out data (True) or of training data (False), and only of that."""
+    held_out, training = (
+        bool(re.search(_HELD_OUT, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words))),
+        "train" in words.lower(),
+    )
+    return None if held_out == training else held_out
+
+
+def is_held_out(value: Value) -> bool | None:
+    """By its split if that is in sight, and else by the name of the parameter, key or file that it comes from."""
+    if part := part_of(value):
+        return part.held_out
+    sides = (says_held_out(_name_of(each)) for each in (value, *(step.source for step in history(value))))
+    return next((side for side in sides if side is not None), None)
+
+
+def _name_of(value: Value) -> str:
+    if isinstance(value, Unknown | Attr):
+        return value.name
+    if isinstance(value, Item):
+        return label_of(value) if not isinstance(value.index, Const) else text(value.index) or ""
+    return text(value.argument(0)) or "" if isinstance(value, Call) else ""
+
+
+def label_of(event: Event) -> str:
+    """What a statement calls a result: the variables that it assigns it to, or else the words that it prints."""
+    statement = event.statement
+    if not isinstance(statement, ast.Assign):
+        parts = ast.walk(statement) if isinstance(statement, ast.Expr) else ()
+        return " ".join(node.value for node in parts if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    target, value = statement.targets[0], statement.value
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        pairs = zip(target.elts, value.elts, strict=False)
+        target = next((own for own, part in pairs if event.node in ast.walk(part)), target)
+    return ast.unparse(target)
