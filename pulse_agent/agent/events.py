@@ -57,7 +57,7 @@ class ToolCalled(Event):
 
     def describe(self) -> str:
         subject = next((self.arguments[key] for key in ("command", "pattern", "path") if key in self.arguments), "")
-        return f"> {self.name} {one_line(str(subject), 300)}".rstrip()
+        return f"* {self.name} {one_line(str(subject), 300)}".rstrip()
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import mllint
 from mllint import rules
 from mllint.discovery import SUFFIXES
 from pulse_agent.agent.task import Task
+from pulse_agent.changes.wording import counted, listed
 
-_MOST_LISTED = 20
+MOST_LISTED = 20
 
 
 def after_change(task: Task, paths: Sequence[Path]) -> list[str]:
@@ -18,9 +19,9 @@ def after_change(task: Task, paths: Sequence[Path]) -> list[str]:
     labels = [task.project.label(path) for path in paths]
     task.changed.update(dict.fromkeys(labels))
     code = [path for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
-    lines = [lint_report(task, code[:_MOST_LISTED])] if code else []
+    lines = [lint_report(task, code[:MOST_LISTED])] if code else []
     if strayed := task.outside_its_files(labels):
-        lines.append(f"Changed outside the task's files: {listed(strayed)}. Keep that only if the task needs it.")
+        lines.append(f"Changed outside the task's files: {listed(strayed, MOST_LISTED)}. Is that needed?")
     return lines
 
 
@@ -32,14 +33,8 @@ def lint_report(task: Task, paths: Sequence[Path]) -> str:
     if not report.files:
         return "mllint: there are no Python files or notebooks here."
     failures = [f"Compile check FAILED: {problem}" for problem in report.problems]
-    count = len(report.diagnostics)
-    found = f"mllint: {count or 'no'} finding{'s' * (count != 1)}{':' if count else '.'}"
+    found = f"mllint: {counted(len(report.diagnostics), 'finding')}:" if report.diagnostics else "mllint: no findings."
     return "\n".join([*(failures or ["Compiles."]), found, *(_finding(task, each) for each in report.diagnostics)])
-
-
-def listed(labels: Sequence[str]) -> str:
-    more = len(labels) - _MOST_LISTED
-    return ", ".join(labels[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _finding(task: Task, found: mllint.Diagnostic) -> str:

@@ -77,7 +77,7 @@ class Task:
     def outside_its_files(self, labels: list[str]) -> list[str]:
         """Those of `labels` that the user did not name, by path, file name or folder; none if no file was named."""
         words = {word.replace("\\", "/").removeprefix("./") for word in _WORD.findall(self.text)}
-        named = [self.project.resolve(word) for word in words if os.path.lexists(self.project.root / word)]
+        named = [self.project.resolve(word) for word in words]
         if not any(map(os.path.isfile, named)) and not any(Path(label).name in words for label in self.changed):
             return []
         return [

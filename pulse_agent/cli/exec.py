@@ -10,6 +10,7 @@ import click
 
 from pulse_agent.agent.conversation import Conversation
 from pulse_agent.agent.events import Edited, Fragment, Result, Status
+from pulse_agent.changes.wording import counted
 from pulse_agent.cli.invocation import open_project, project_option
 from pulse_agent.cli.model_options import model_options
 from pulse_agent.errors import BadInput
@@ -75,6 +76,5 @@ def _show_event(event: Event) -> None:
         say(event.text.strip())
     show(event)
     if isinstance(event, Result) and event.usage.calls:
-        count = len(event.changed)
-        changed = f" Changed {count:,} file{'s' * (count != 1)}; `pulse history` lists the changes." if count else ""
-        say(f"{event.usage.describe()}.{changed}", err=True, dim=True)
+        changed = f" Changed {counted(len(event.changed), 'file')}; `pulse history` lists the changes."
+        say(f"{event.usage.describe()}.{changed * bool(event.changed)}", err=True, dim=True)

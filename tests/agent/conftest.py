@@ -2,7 +2,7 @@ import pytest
 
 from pulse_agent.agent.assembly import open_agent
 from pulse_agent.config import Settings
-from tests.support.model_server import MODEL, model_server  # noqa: F401
+from tests.support.model_server import MODEL
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def events():
 
 
 @pytest.fixture
-def agent(project, model_server, events):  # noqa: F811
+def agent(project, model_server, events):
     """Makes an agent on the scripted server, with settings as keywords."""
 
     def make(**settings):

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from pulse_agent.agent.clipping import head_and_tail
 from pulse_agent.agent.events import OutputFragment
-from pulse_agent.agent.feedback import after_change, listed
+from pulse_agent.agent.feedback import MOST_LISTED, after_change
 from pulse_agent.agent.task import Task
 from pulse_agent.agent.tools.tool import Arguments, Tool
+from pulse_agent.changes.wording import listed
 from pulse_agent.system.processes import Outcome
 
 _STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -37,7 +38,7 @@ class Shell(Tool[ShellArguments]):
         if outcome.put_back:
             lines.append(f"Only a person may change {listed(outcome.put_back)}, so that was put back.")
         if outcome.change and (paths := outcome.change.paths):
-            lines.append(f"Files changed: {listed([task.project.label(path) for path in paths])}")
+            lines.append(f"Files changed: {listed([task.project.label(path) for path in paths], MOST_LISTED)}")
             lines += after_change(task, paths)
         return "\n".join(lines)
 

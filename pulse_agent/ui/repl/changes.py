@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
-from pulse_agent.agent.feedback import listed
 from pulse_agent.agent.tools.shell import describe_run
 from pulse_agent.changes.reversal import Reversal
+from pulse_agent.changes.wording import listed
 from pulse_agent.errors import BadInput, Refused
 from pulse_agent.llm.keys import redact
 from pulse_agent.safety.approval import HumanApprover
@@ -17,7 +16,7 @@ from pulse_agent.ui.history import show_change, show_reversals
 from pulse_agent.ui.repl.session import Session
 from pulse_agent.ui.terminal import say
 
-_NOTED_OUTPUT = 4000
+_NOTED_OUTPUT, _NOTED_FILES = 4000, 20
 
 
 def undo(session: Session, words: list[str]) -> None:
@@ -46,7 +45,8 @@ def fix(session: Session, words: list[str]) -> None:
     before = session.journal.history(1)
     session.pulse("fix", *(words or ["."]))
     if (after := session.journal.history(1)) != before:
-        session.note(f"The user ran /fix, which changed {listed([*map(session.project.label, after[0].paths)])}.")
+        labels = [session.project.label(path) for path in after[0].paths]
+        session.note(f"The user ran /fix, which changed {listed(labels, _NOTED_FILES)}.")
 
 
 def shell(session: Session, command: str) -> None:
@@ -64,8 +64,7 @@ def shell(session: Session, command: str) -> None:
     show_outcome(outcome)
     if outcome.result.exit_code:
         say(f"Exit code {outcome.result.exit_code}.", err=True, fg="yellow")
-    shown = dataclasses.replace(outcome.result, output=redact(outcome.result.output, by_shape=True))
-    session.note(f"The user ran: {command}\n{describe_run(shown, _NOTED_OUTPUT)}")
+    session.note(redact(f"The user ran: {command}\n{describe_run(outcome.result, _NOTED_OUTPUT)}", by_shape=True))
 
 
 def _change_id(words: list[str]) -> int | None:
@@ -77,4 +76,6 @@ def _change_id(words: list[str]) -> int | None:
 def _report(session: Session, reversals: Sequence[Reversal], verb: str) -> None:
     show_reversals(session.project, reversals)
     paths = dict.fromkeys(session.project.label(path) for reversal in reversals for path in reversal.change.paths)
-    session.note(f"The user {verb} the changes to {listed(list(paths))}. Read them again before you edit them.")
+    session.note(
+        f"The user {verb} the changes to {listed(list(paths), _NOTED_FILES)}. Read them again before you edit them."
+    )

@@ -19,6 +19,7 @@ from pulse_agent.agent.events import (
     ToolCalled,
     ToolReturned,
 )
+from pulse_agent.changes.wording import counted
 from pulse_agent.events import Event, Notice, Question
 from pulse_agent.llm.keys import redact
 from pulse_agent.ui import terminal
@@ -153,7 +154,6 @@ def _gist(event: ToolReturned) -> list[str]:
 def _show_result(result: Result) -> None:
     if result.problem:
         say(result.problem, err=True, fg="yellow")
-    if count := len(result.changed):
-        say(
-            f"Changed {count:,} file{'s' * (count != 1)}. /diff shows how, and /undo takes it back.", err=True, dim=True
-        )
+    if result.changed:
+        changed = counted(len(result.changed), "file")
+        say(f"Changed {changed}. /diff shows how, and /undo takes it back.", err=True, dim=True)

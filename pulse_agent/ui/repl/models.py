@@ -47,11 +47,11 @@ def take_key(session: Session, text: str) -> None:
 
 
 def _owner(session: Session, key: str) -> str:
-    """A server of the user's own takes any key, and several providers copy the shape of OpenAI's."""
+    """A key's shape names its provider, except that several others copy the shape of OpenAI's."""
     shaped = keys.provider_of_key(key)
     in_use, slash, _ = (session.settings.model or "").partition("/")
     has_own_shape = any(each.name == in_use and each.key_shape for each in keys.PROVIDERS)
-    if slash and (not shaped or session.settings.api_base or (shaped.name == "openai" and not has_own_shape)):
+    if slash and (not shaped or (shaped.name == "openai" and not has_own_shape)):
         return in_use
     if not shaped:
         raise BadInput("Pulse cannot tell whose key this is. Choose a model first, with /model provider/name.")

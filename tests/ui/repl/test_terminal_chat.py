@@ -1,0 +1,157 @@
+"""The chat through a pseudo-terminal, read from the screen of a terminal emulator."""
+
+import contextlib
+import os
+import threading
+import time
+from pathlib import Path
+
+import pexpect
+import pyte
+import pytest
+
+from pulse_agent.ui.repl.live import split_finished
+from tests.support.model_server import Reply, call
+
+KEY = "sk-proj-" + "a1" * 20
+UP, CTRL_C, CTRL_D = "\x1b[A", "\x03", "\x04"
+
+
+class Terminal:
+    def __init__(self, size=(150, 100), **environment):
+        self.raw = ""
+        self.screen = pyte.Screen(size[1], size[0])
+        self._stream = pyte.Stream(self.screen)
+        variables = {**os.environ, "TERM": "xterm", **environment}
+        self.child = pexpect.spawn("pulse", env=variables, dimensions=size, encoding="utf-8")
+        self.screen.write_process_input = self.child.send
+
+    @property
+    def text(self):
+        return "\n".join(line.rstrip() for line in self.screen.display)
+
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            with contextlib.suppress(pexpect.TIMEOUT):
+                chunk = self.child.read_nonblocking(65536, 0.1)
+                self.raw += chunk
+                self._stream.feed(chunk)
+
+    def see(self, text):
+        self.until(lambda: text in self.text)
+
+    def at_prompt(self):
+        self.until(lambda: self.screen.display[self.screen.cursor.y].rstrip() == ">" and self.screen.cursor.x == 2)
+
+    def enter(self, keys, then):
+        self.at_prompt()
+        self.child.send(f"{keys}\r")
+        self.see(then)
+
+    def leave(self):
+        self.at_prompt()
+        self.child.send(CTRL_D)
+        self.child.expect(pexpect.EOF, timeout=120)
+        return self.child.wait()
+
+
+@pytest.fixture
+def terminal(project):
+    opened = []
+    yield lambda **options: opened.append(Terminal(**options)) or opened[-1]
+    for each in opened:
+        each.child.close(force=True)
+
+
+def test_a_session_at_a_terminal(terminal, project, model_server):
+    """One process for all of it, because each has to import litellm."""
+    Path("train.py").write_text("lr = 10\n")
+    chat, held = terminal(), threading.Event()
+    chat.see("openai/scripted | 0 tokens")
+    chat.enter(KEY, "held in memory")
+    assert KEY not in chat.text
+
+    model_server.script(call("edit", path="train.py", old="10", new="0.1"), "It was **too high** in <module>.")
+    chat.at_prompt()
+    chat.child.send("\x1b[200~first line\nsecond\x1b[201~ @tr")
+    chat.until(lambda: "train.py" in chat.text)
+    chat.child.send("\t")
+    chat.see("@train.py")
+    chat.child.send("!\r")
+    chat.see("It was too high in <module>.")
+    chat.see("360 tokens")
+    assert model_server.requests[0].last.startswith("first line\nsecond @train.py!")
+    assert "lr = 10" in model_server.requests[0].last
+    assert "\x1b[32m+lr = 0.1" in chat.raw
+
+    model_server.script(Reply("Half of this arrives, and the other half never does.", hold=held))
+    chat.enter("go on", "Half of this")
+    chat.child.send(CTRL_C)
+    chat.see("Interrupted.")
+    held.set()
+
+    model_server.script(call("shell", command="echo started$((1+1)); sleep 600"))
+    chat.enter("run it", "started2")
+    chat.child.send(CTRL_C)
+    chat.until(lambda: chat.text.count("Interrupted.") == 2)
+
+    model_server.script(call("shell", command="rm train.py"), "Removed.")
+    chat.enter("/approver human", "You are the approver")
+    chat.enter("remove it", "Run this command? [y/N]")
+    chat.child.send("y\r")
+    chat.see("Removed.")
+    assert "too high" in model_server.requests[-1].text
+    chat.enter("/undo", "restored")
+    assert Path("train.py").read_text() == "lr = 0.1\n"
+    assert chat.leave() == 0
+    assert not any(KEY.encode() in path.read_bytes() for path in project.home.rglob("*") if path.is_file())
+
+
+def test_the_prompt_is_up_before_anything_heavy_is_loaded(terminal, model_server):
+    chat = terminal(PYTHONPROFILEIMPORTTIME="1")
+    chat.child.expect_exact("\x1b[?2004h", timeout=120)
+    loaded = {line.rpartition("|")[2].strip() for line in chat.child.before.splitlines()}
+    assert "prompt_toolkit" in loaded
+    assert not loaded & {"litellm", "rich", "mllint", "tree_sitter"}
+
+
+def test_commands_complete_and_history_lasts(terminal, model_server):
+    first = terminal()
+    first.at_prompt()
+    first.child.send("/cos")
+    first.see("Show tokens")
+    first.child.send("\t")
+    first.see("> /cost")
+    first.child.send("\r")
+    first.see("Each task may take")
+    first.leave()
+    second = terminal()
+    second.at_prompt()
+    second.child.send(CTRL_C)
+    second.see("Ctrl-D leaves")
+    second.see("0 tokens")
+    second.enter(UP, "Each task may take")
+
+
+@pytest.mark.parametrize("options", [{"NO_COLOR": "1"}, {"TERM": "dumb"}, {"CI": "true"}, {"size": (6, 30)}])
+def test_a_plain_terminal_gets_no_escape_sequences(terminal, options):
+    chat = terminal(**options)
+    chat.enter("/cost", "Each task")
+    assert chat.leave() == 0
+    assert "\x1b" not in chat.raw
+
+
+@pytest.mark.parametrize(
+    ("finished", "rest"),
+    [
+        ("", "one\ntwo\n\n"),
+        ("one\n\n", "t"),
+        ("one\n\n", "```\na\n\nb\n"),
+        ("````\n```\n\na\n````\n\n", "after"),
+        ("", "- item\n\n  more of it"),
+    ],
+)
+def test_only_whole_blocks_of_markdown_are_finished(finished, rest):
+    assert split_finished(finished + rest) == (finished, rest)
