@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from pulse_agent.probe.kinds import kind_of, kind_of_class, read_scalar
+from pulse_agent.probe.kinds import kind_of, read_scalar
 from pulse_agent.probe.names import is_loss, is_metric
 from pulse_agent.probe.stream import pack_numbers
 
@@ -14,7 +14,8 @@ _MOST_NUMBERS = 50_000  # Of one list in one look.
 _MOST_ROWS = 2000
 _HELD_BY_HISTORY_ALONE = 2
 _STEP_KEYS = ("step", "global_step", "iteration", "iter")
-_INERT = (str, bool, type(None))
+# By identity, because comparing or hashing a class may run its metaclass.
+_INERT = {id(str), id(bool), id(type(None))}
 
 
 class History:
@@ -25,7 +26,8 @@ class History:
         self.identity = id(items)
         self.held: list[Any] | None = None
         self.plain = True
-        self.cursor = 0
+        self.cursor = self.added = 0
+        self.step: int | None = None
         self.first_length = len(items)
         self.named = source == "trainer" or is_metric(name)
         self._sent: dict[str, int] = {}
@@ -35,12 +37,13 @@ class History:
         """Series frames for what has been added."""
         if self._was_refilled(items):
             self.cursor, self._sent = 0, {}
-        rows = bool(items) and type(items[0]) in (dict, tuple)
+        rows = bool(items) and (type(items[0]) is dict or type(items[0]) is tuple)
         start = max(self.cursor, len(items) - (_MOST_ROWS if rows else _MOST_NUMBERS))
         entries = items[start:]
         frames = (self._rows if rows else self._scalars)(entries, start, devices) if entries else []
         if entries and frames is not None:
-            self.cursor = start + len(entries)
+            self.added = start + len(entries) - self.cursor
+            self.cursor += self.added
             self._last = entries[-1] if self.plain and not rows else None
         self.held = items if self.plain else None
         return frames or []
@@ -58,13 +61,13 @@ class History:
 
     def _scalars(self, entries: list[Any], start: int, devices: bool) -> list[dict[str, Any]] | None:
         """None if they cannot be read yet."""
-        kinds = [kind_of_class(of) for of in set(map(type, entries))]
-        if all(kind.role == "number" for kind in kinds):
+        alike = len(set(map(id, map(type, entries)))) == 1
+        if all(kind_of(entry).role == "number" for entry in (entries[:1] if alike else entries)):
             return [self._frame(self.name, entries, start)]
         self.plain = False
         arrays = kind_of(entries[-1]).arrays
         try:
-            if len(kinds) == 1 and arrays and arrays.size(entries[-1]) == 1:
+            if alike and arrays and arrays.size(entries[-1]) == 1:
                 if not arrays.readable(entries[-1], devices):
                     return None
                 values = arrays.scalars(entries)
@@ -80,8 +83,9 @@ class History:
         for entry in entries:
             row = self._cells(entry)
             step = next((row[key] for key in _STEP_KEYS if type(row.get(key)) is int), None)
+            self.step = step or self.step
             for key, cell in row.items():
-                self.plain &= type(cell) in _INERT or kind_of(cell).role == "number"
+                self.plain &= id(type(cell)) in _INERT or kind_of(cell).role == "number"
                 number = read_scalar(cell, devices=False)
                 if number is not None and key not in _STEP_KEYS and (self.named or is_metric(key)):
                     columns.setdefault(key, []).append((number, step))
@@ -115,9 +119,12 @@ class History:
 class Histories:
     def __init__(self) -> None:
         self._by_name: dict[tuple[str, str], History] = {}
+        self._losses: dict[tuple[str, str], int] = {}
+        self.trainer_step = 0  # The last that a trainer's own log names.
 
     def longest_loss(self) -> int:
-        return max((history.cursor for history in self._by_name.values() if is_loss(history.name)), default=0)
+        """The most entries that have been added under the name of one loss."""
+        return max(self._losses.values(), default=0)
 
     def fresh(
         self, lists: list[tuple[str, str, list[Any], str]], devices: bool, training: bool
@@ -138,11 +145,20 @@ class Histories:
             if not training and not history.named:
                 history.first_length = len(items)
             if history.named or (len(items) > history.first_length and _may_be_curve(items)):
-                frames += history.advance(items, devices)
+                frames += self._advance(history, items, devices)
         return [frame for frame in frames if frame["values"]]
 
+    def _advance(self, history: History, items: list[Any], devices: bool) -> list[dict[str, Any]]:
+        frames = history.advance(items, devices)
+        if frames and is_loss(history.name):
+            key = (history.scope, history.name)
+            self._losses[key] = self._losses.get(key, 0) + history.added
+        if history.source == "trainer":
+            self.trainer_step = history.step or self.trainer_step
+        return frames
+
     def _follow(self, history: History, devices: bool) -> list[dict[str, Any]]:
-        frames = history.advance(history.held or [], devices) if history.held else []
+        frames = self._advance(history, history.held, devices) if history.held else []
         if history.held is not None and sys.getrefcount(history.held) <= _HELD_BY_HISTORY_ALONE:
             del self._by_name[history.scope, history.name]
         return frames

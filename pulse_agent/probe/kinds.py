@@ -54,15 +54,12 @@ KNOWN_KINDS: dict[int, Kind] = {}
 
 
 def kind_of(thing: Any) -> Kind:
-    return KNOWN_KINDS.get(id(type(thing))) or kind_of_class(type(thing))
-
-
-def kind_of_class(of: type) -> Kind:
-    if id(of) not in KNOWN_KINDS:
+    kind = KNOWN_KINDS.get(id(type(thing)))
+    if kind is None:
         if len(KNOWN_KINDS) > 5000:
             KNOWN_KINDS.clear()
-        KNOWN_KINDS[id(of)] = Kind(of)
-    return KNOWN_KINDS.get(id(of)) or Kind(of)
+        kind = KNOWN_KINDS[id(type(thing))] = Kind(type(thing))
+    return kind
 
 
 def read_scalar(thing: Any, devices: bool) -> float | None:

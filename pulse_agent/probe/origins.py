@@ -9,7 +9,10 @@ import sys
 from pulse_agent.probe.attributes import dig
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_OWN_CODE = os.path.dirname(__file__) + os.sep if __name__ == "pulse_agent.probe.origins" else __file__
+# An exported probe lies among the user's files; any other has a folder to itself.
+_OWN_CODE = (
+    os.path.dirname(__file__) + os.sep if __name__ in ("pulse_agent.probe.origins", "_pulse_probe") else __file__
+)
 _NOT_THE_USERS = ("site-packages", "dist-packages", "torchinductor_", "__autograph_generated", "debugpy", "pydev")
 _TYPED_CODE = ("<stdin>", "<ipython-input", "<python-input", *(["<string>"] if sys.argv[:1] == ["-c"] else []))
 

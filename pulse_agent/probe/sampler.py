@@ -83,7 +83,7 @@ class Sampler:
         self, survey: Survey, values: list[Observation], series: list[dict[str, Any]], devices: bool
     ) -> bool:
         counts = {**self._guard({}, optimizer_steps, survey, devices), **self._ledger.steps}
-        counts["trainer"] = survey.trainer_step or 0
+        counts["trainer"] = self._histories.trainer_step if survey.trainer_step is None else survey.trainer_step
         # Loops that prepare data have counters too, so those count only once there is a loss.
         losing = any(grad or (is_loss(name) and _is_computed(value)) for name, value, _, _, grad in values)
         losing = losing or any(is_loss(frame["name"]) or frame["source"] in ("log", "exact") for frame in series)

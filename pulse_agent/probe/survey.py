@@ -82,7 +82,11 @@ class Survey:
                 for last in itertools.islice(reversed(thing), 1):
                     self.add(scope, f"{name}[-1]", last, _DEEPEST, source)
         elif role == "optimizer":
-            self.optimizers.append((name, dig(thing, "optimizer") or thing))  # Accelerate wraps the real one.
+            inner = dig(thing, "optimizer")  # Accelerate wraps the real one.
+            if inner is None:
+                self.optimizers.append((name, thing))
+            else:
+                self.add(scope, name, inner)
         elif role == "model":
             self.models.append(thing)
         elif role == "delicate":

@@ -16,9 +16,9 @@ _STATE = {
     "keras_history": (("history", "epoch", ""),),
     "lightning": (
         ("_logger_connector._callback_metrics", "", ""),
-        ("strategy._optimizers", "", "optimizer"),
-        ("strategy._precision_plugin.scaler", "", "scaler"),
-        ("strategy.model", "", "model"),
+        ("_accelerator_connector.strategy._optimizers", "", "optimizer"),
+        ("_accelerator_connector.strategy._precision_plugin.scaler", "", "scaler"),
+        ("_accelerator_connector.strategy._model", "", "model"),
         ("fit_loop.epoch_progress.current.processed", "", "epoch"),
     ),
     "transformers": (

@@ -31,7 +31,7 @@ def optimizer_steps(survey: Survey, devices: bool) -> dict[str, int]:
     counts: dict[str, int] = {}
     for _, optimizer in survey.optimizers:
         states = dig(optimizer, "state")
-        state = next(iter(dict.values(states)), None) if isinstance(states, dict) else None
+        state = next(iter(dict.values(states)), None) if issubclass(type(states), dict) else None
         if type(state) is dict and "step" in state:
             source, count = "optimizer", read_scalar(state["step"], devices)
         else:

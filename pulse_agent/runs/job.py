@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import signal
 import subprocess
 import threading
@@ -98,7 +99,12 @@ class Job:
 
     def wait(self, timeout: float | None = None) -> int | None:
         """The exit code as a shell reports it, once the run has ended and all is recorded."""
-        return self._exit_code if self._done.wait(timeout) else None
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # In slices: a signal that lands on another thread is handled only when the main one wakes.
+        while not self._done.wait(max(0, min(_TICK, deadline - time.monotonic()))):
+            if time.monotonic() >= deadline:
+                return None
+        return self._exit_code
 
     def stop(self, reason: str, grace: float = GRACE) -> None:
         """Interrupt the script as Ctrl-C would; after `grace` seconds terminate it, and after as many again kill it."""
