@@ -38,7 +38,8 @@ class Engine:
         # JAX code calls a loss's value `loss_val`.
         is_value = name == "loss_val" and not any(other.name == "loss_train" for other in siblings)
         held_out = (meaning.held_out and not is_value) or is_evaluation(scope)
-        self.evidence.series[key] = Series(name, source, rank, role, held_out, meaning.may_be_sum, scope)
+        may_be_sum = meaning.may_be_sum or any(known.endswith(f":{name}") for known in self.evidence.script.sums)
+        self.evidence.series[key] = Series(name, source, rank, role, held_out, may_be_sum, scope)
         return self.evidence.series[key]
 
     def _role(self, name: str, source: Source, scope: str, named: Role) -> Role:

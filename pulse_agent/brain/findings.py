@@ -140,7 +140,9 @@ class Ledger:
 
 def _merged(tracks: list[Track]) -> Finding:
     seen = [(track, track.raised) for track in tracks if track.raised]
-    first, shown = max(seen, key=lambda pair: (pair[1].severity.weight, pair[0].active, pair[1].confidence))
+    first, shown = max(
+        seen, key=lambda pair: (pair[1].severity.weight, pair[0].active, pair[1].confidence, -(pair[0].step or 0))
+    )
     return Finding(
         first.check,
         first.variable,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pulse_agent.brain.engine import Engine
 from pulse_agent.brain.roles import Role, is_evaluation, meaning_of, words_of
 from pulse_agent.brain.rows import RowIntake
-from pulse_agent.brain.series import Series, Source
+from pulse_agent.brain.series import FIRST_STEPS, Series, Source
 from pulse_agent.runs import records
 from pulse_agent.runs.logs.printed import PrintedMetrics
 
@@ -148,6 +148,8 @@ class Intake:
         step, before = sample.step + position.offset, position.step
         comparable = before is not None and position.step_from == sample.step_from
         position.step, position.step_from = step, sample.step_from
+        if before is None:
+            self._place_first_points(sample.rank, position)
         if comparable and step == before:
             return False
         if before and comparable and step > before and not sample.final:
@@ -155,6 +157,12 @@ class Intake:
             self._add(pace, position, (sample.time - position.time) / (step - before), sample.time)
         position.time = sample.time
         return step > (before or 0)
+
+    def _place_first_points(self, rank: int, position: Position) -> None:
+        """It takes the probe a few looks to find the step. Only then is it known how early those were."""
+        for series in self.engine.evidence.series.values():
+            if series.rank == rank and series.source is Source.POLLED and position.unit == "step":
+                series.stretch.saw_start = (position.step or 0) <= series.count + FIRST_STEPS
 
     def _add_readings(
         self, sample: records.Sample, readings: list[tuple[Series, records.Value]], progressed: bool

@@ -46,6 +46,10 @@ class Curve:
         return [(bucket.last_step, bucket.mean) for bucket in self.buckets if bucket.count]
 
     @property
+    def first(self) -> float:
+        return self.buckets[0].mean if self.buckets[0].count else math.nan
+
+    @property
     def best(self) -> float:
         if self.role in (Role.SCORE, Role.REWARD):
             return max((bucket.max for bucket in self.buckets if bucket.count), default=math.nan)

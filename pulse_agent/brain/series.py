@@ -12,6 +12,8 @@ from pulse_agent.brain.shape import Shape
 
 RECENT = 256
 HEAD = 8
+FIRST_STEPS = 3
+"""Within these, a model is as good as untrained."""
 LONGEST_STRIDE = 64
 LONGEST_WAIT = 5.0
 """Seconds of the run's own time after which a new point is evaluated, whatever the stride."""
@@ -108,7 +110,7 @@ class Series:
         stretch = self.stretch
         previous = stretch.recent[-1] if stretch.recent else None
         if previous is None:
-            stretch.saw_start, stretch.first_time = self.unit == "step" and self.step <= 3, self.time
+            stretch.saw_start, stretch.first_time = self.unit == "step" and self.step <= FIRST_STEPS, self.time
         elif value > previous:
             stretch.rises += 1
         elif value < previous / 2:
@@ -139,16 +141,21 @@ class Series:
         """A loss or a score that climbs and is reset is a running sum, whatever it is called."""
         if self.named_role not in (Role.LOSS, Role.SCORE):
             return self.named_role
-        stretch = self.stretch
-        only_climbs = stretch.rises >= 2 * (stretch.resets + 1) and stretch.dips <= stretch.rises / 20
-        if only_climbs and (stretch.resets >= 2 or (self.may_be_sum and self._climbs_evenly())):
-            return Role.SUM
-        return self.named_role
+        is_sum = (self.stretch.resets >= 2 or self.may_be_sum) and self.climbs_like_a_sum
+        return Role.SUM if is_sum else self.named_role
 
-    def _climbs_evenly(self) -> bool:
-        """Whether each rise is no more than about one more term, which is not how a loss diverges."""
-        values = self.stretch.recent[-HEAD:]
-        return self.named_role is Role.LOSS and values[-1] - values[-2] < 3 * max(self.stretch.head[:2])
+    @property
+    def climbs_like_a_sum(self) -> bool:
+        """Whether it only rises, resets aside, by about one more term each time. A diverging loss does not."""
+        stretch = self.stretch
+        if stretch.rises < 2 * (stretch.resets + 1) or stretch.dips > stretch.rises / 20:
+            return False
+        first, second = stretch.head[:2]
+        if self.named_role is Role.SCORE:
+            return stretch.resets >= 2
+        return stretch.resets >= 2 or (
+            second > 1.4 * first and stretch.recent[-1] - stretch.recent[-2] < 3 * (second - first)
+        )
 
     @property
     def seconds(self) -> float | None:

@@ -12,6 +12,7 @@ import click
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.context import checked_mutes, context_of, set_muted
 from pulse_agent.brain.report import Report
+from pulse_agent.brain.watcher import RunWatcher
 from pulse_agent.brain.watching import OnPoll, watch
 from pulse_agent.cli.invocation import open_project, project_option
 from pulse_agent.cli.watch_options import fail_on_option, fails, mute_option, stop_on_option
@@ -19,6 +20,7 @@ from pulse_agent.config import Settings
 from pulse_agent.events import Emit, Event, ignore
 from pulse_agent.runs.capture import echo
 from pulse_agent.runs.command import build_command
+from pulse_agent.runs.job import Job
 from pulse_agent.runs.launch import Options
 from pulse_agent.runs.run import Run
 from pulse_agent.runs.store import RunStore
@@ -80,15 +82,12 @@ def watch_in_terminal(
         if run.alive:  # Otherwise the summary is about to say it.
             terminal.say(announcer.lines(event))
 
-    report = watch(
-        run,
-        options,
-        settings,
-        emit=tell,
-        stop_on=stop_on,
-        on_output=terminal.output,
-        on_poll=lambda watcher, job: (terminal.flush(), on_poll and on_poll(watcher, job)),
-    )
+    def tick(watcher: RunWatcher, job: Job) -> None:
+        terminal.flush()
+        if on_poll:
+            on_poll(watcher, job)
+
+    report = watch(run, options, settings, emit=tell, stop_on=stop_on, on_output=terminal.output, on_poll=tick)
     terminal.finish()
     with contextlib.suppress(OSError):
         show_summary(report)

@@ -7,6 +7,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import click
+
+from pulse_agent.brain.buckets import Bucket, merge
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import METRICS, Curve, Report
@@ -49,8 +52,25 @@ def findings_lines(findings: Sequence[Finding]) -> Iterator[Line]:
 def curve_lines(curves: Sequence[Curve]) -> Iterator[Line]:
     width = min(max((len(curve.name) for curve in curves), default=0), 28)
     for curve in curves:
-        values = [math.nan if bucket.non_finite else bucket.mean for bucket in curve.buckets]
-        yield f"{curve.name:<{width}.{width}}  {sparkline(values):<24}  {number(values[0])} → {number(curve.last)}", {}
+        values = _evenly_spaced(curve)
+        yield (
+            f"{curve.name:<{width}.{width}}  {sparkline(values):<24}  {number(curve.first)} → {number(curve.last)}",
+            {},
+        )
+
+
+def _evenly_spaced(curve: Curve, slots: int = 24) -> list[float]:
+    """Means over equal spans of steps, because polls are closer together at first."""
+    first, slots = curve.buckets[0].step, min(slots, len(curve.buckets))
+    span = max(bucket.last_step for bucket in curve.buckets) - first
+    groups: list[list[Bucket]] = [[] for _ in range(slots)]
+    for index, bucket in enumerate(curve.buckets):
+        share = (bucket.step - first) / span if span > 0 else index / len(curve.buckets)
+        groups[min(max(int(share * slots), 0), slots - 1)].append(bucket)
+    for index in range(1, slots):
+        groups[index] = groups[index] or groups[index - 1][-1:]
+    merged = [merge(group) for group in groups]
+    return [math.nan if bucket.non_finite else bucket.mean for bucket in merged]
 
 
 def tensor_lines(report: Report, most: int) -> Iterator[Line]:
@@ -76,8 +96,6 @@ def show_summary(report: Report) -> None:
 
 
 def show_report(report: Report) -> None:
-    import click
-
     say(f"{report.run}{f' ({report.name})' * bool(report.name)}: {facts_of(report)}", bold=True)
     if report.command:
         say(" ".join(report.command), **DIM)

@@ -1,5 +1,7 @@
 """A loss that goes up and stays up."""
 
+from statistics import median
+
 from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
@@ -34,7 +36,7 @@ class Divergence(SeriesCheck):
         if min(shape.recent[-3:]) > _EXPLODED * scale > 0 and shape.recent[-1] > max(shape.recent[-8:]) / 10:
             # An early overshoot can be this large too, but it is on its way down within a few points.
             early = len(shape.levels) < 12 and level < _EXPLODED**2 * scale
-            return Observation(Severity.CRITICAL, message, numbers, 0.95, tentative=early)
+            return Observation(Severity.CRITICAL, message, numbers, 0.95, tentative=early or series.climbs_like_a_sum)
         if (level > 0.05 or series.saw_start) and (_is_above_start(shape) or _has_relapsed(shape)):
             severity = Severity.CRITICAL if level > 3 * abs(start) else Severity.WARNING
             return Observation(severity, message, numbers, 0.8, tentative=not has_lasted(series))
@@ -42,13 +44,13 @@ class Divergence(SeriesCheck):
 
 
 def _is_above_start(shape: Shape) -> bool:
-    if len(shape.levels) < 4:
+    first, late = shape.head[0], shape.levels[len(shape.levels) // 2 :]
+    # With single samples the first loss can be next to nothing, but then so are some later ones.
+    if len(shape.levels) < 4 or 0 <= min(late) < median(late) / 20:
         return False
-    first = shape.head[0]
     if shape.rise > 0.2 * abs(first) and shape.level > first + 0.2 * abs(first):
         return True
     # After a blow-up the noise is as large as the rise, so compare ranks instead.
-    late = shape.levels[len(shape.levels) // 2 :]
     return len(late) >= 4 and first > 0 and quantile(late, 0.25) > 2 * max(first, min(shape.head[1:3]) / 5) > 0.5
 
 
@@ -59,4 +61,4 @@ def _has_relapsed(shape: Shape) -> bool:
     calm = split(shape.levels, len(shape.chunks))[shape.chunks.index(best)]
     clear_of_noise = quantile(shape.tail, 0.25) > max(calm) + 2 * (max(calm) - min(calm))
     lost = shape.level - best
-    return clear_of_noise and shape.start > best and lost > 0.5 * (shape.start - best) and lost > abs(best)
+    return clear_of_noise and shape.start > best and lost > 0.4 * (shape.start - best) and lost > abs(best)

@@ -20,7 +20,7 @@ class Oscillation(SeriesCheck):
     advice = "The steps overshoot: lower the learning rate or the momentum."
     causes = ("lr-extreme", "missing-zero-grad")
     roles = (Role.LOSS,)
-    needs = 12
+    needs = 10
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         shape = series.shape
@@ -49,7 +49,7 @@ def _period(values: Sequence[float]) -> int | None:
     mean = fmean(values)
     centred = [value - mean for value in values]
     power = fmean(value * value for value in centred)
-    for lag in range(1, len(values) // 6 + 1):
+    for lag in range(1, len(values) // 4 + 1):
         if fmean(map(operator.mul, centred, centred[lag:])) < -0.78 * power:
             return 2 * lag
     return None

@@ -27,14 +27,14 @@ class Slowdown(SeriesCheck):
         parts = split(series.shape.levels, 4)
         paces = [median(part) for part in parts]
         # The low quartile, because a pause for validation lengthens only some of the steps.
-        early, now = paces[0], quantile(parts[-1], 0.25)
+        early, now = paces[0], quantile(parts[-1][-max(4, len(parts[-1]) // 2) :], 0.25)
         steady = all(after > 1.15 * before for before, after in pairwise(paces))
         if early <= 0 or now < (_STEADY if steady else _SUDDEN) * early or evidence.is_contest(series):
             return None
         return Observation(
             Severity.WARNING,
-            f"a {series.unit} takes {paces[-1]:.3g} s, {paces[-1] / early:.1f} times as long as at first",
-            {"start": early, "now": paces[-1], "ratio": paces[-1] / early},
+            f"a {series.unit} takes {now:.3g} s, {now / early:.1f} times as long as at first",
+            {"start": early, "now": now, "ratio": now / early},
             confidence=0.7,
             tentative=not has_lasted(series),
         )

@@ -9,9 +9,10 @@ from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series
+from pulse_agent.brain.shape import quantile
 
 _BASELINE = 64
-_SMOOTH = 0.15
+_SMOOTH = 0.25
 """Typical change of the logarithm from one point to the next."""
 
 
@@ -47,14 +48,17 @@ def _stands_out(before: Sequence[float], after: Sequence[float], start: float) -
     if min(before) < 0 or usual <= 0:
         return False
     # Small batches give losses whose logarithms, not whose values, spread evenly.
-    logs = [math.log(max(value, usual * 1e-6)) for value in before[-24:]]
-    spread = median(abs(second - first) for first, second in pairwise(logs))
+    logs = [math.log(max(value, usual * 1e-6)) for value in before[-32:]]
+    changes = [second - first for first, second in pairwise(logs)]
+    trend = median(changes)
+    # Few points can look calm by luck.
+    spread = quantile([abs(change - trend) for change in changes], 0.8) / 1.9 * (1 + 4 / len(changes))
     if spread > _SMOOTH and len(before) < 8:
         return False
-    ceiling = max(before[-4:] if spread <= _SMOOTH else before[len(before) // 4 :])
+    ceiling = max(before[-4:] if spread <= _SMOOTH else before[len(before) // 2 :])
     if peak > 2 * start:
-        return peak > 3 * ceiling and math.log(peak / usual) > 5 * spread
+        return peak > 3 * ceiling and math.log(peak / usual) > 6 * spread
     # No higher than an untrained model: a new fold or a warm restart comes down slowly, a spike at once.
-    if min(after[1:5], default=peak) > 3 * usual:
+    if len(after) < 2 or min(after[1:5]) > 3 * usual:
         return False
     return peak > (6 if after[1] > peak / 3 else 12) * ceiling and math.log(peak / usual) > 7 * spread

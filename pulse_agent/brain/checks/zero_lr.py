@@ -23,7 +23,7 @@ class ZeroLr(SeriesCheck):
         if abs(series.last) > _NOTHING:
             return None
         zeros = next((back for back, rate in enumerate(reversed(levels)) if abs(rate) > _NOTHING), len(levels))
-        share = zeros / len(levels)
+        share = 1.0 if zeros == len(levels) else _share_of_steps(series)
         # One parameter group may be held still on purpose.
         others = evidence.beside(series, Role.RATE)
         if zeros < 2 or share < 0.25 or any(rate.last > _NOTHING for rate in others if _is_better(rate, series)):
@@ -41,6 +41,13 @@ class ZeroLr(SeriesCheck):
         )
 
 
+def _share_of_steps(series: Series) -> float:
+    """By steps, because polls are closer together at first."""
+    buckets = series.buckets.items[series.stretch.origin // series.buckets.width :]
+    since = next((bucket.last_step for bucket in reversed(buckets) if bucket.max > _NOTHING), buckets[0].step)
+    return (series.step - since) / max(series.step - buckets[0].step, 1)
+
+
 def _is_better(rate: Series, than: Series) -> bool:
     """Whether `rate` is the optimizer's own, or another group's. A variable may be only the initial setting."""
     return rate is not than and (rate.source is Source.MEASURED or rate.source is than.source is not Source.POLLED)
@@ -49,7 +56,8 @@ def _is_better(rate: Series, than: Series) -> bool:
 def _is_rounded(series: Series, zeros: int, evidence: Evidence) -> bool:
     before = series.shape.levels[:-zeros]
     if before:
-        return before[-1] <= 3 * resolution(before) and before[-1] <= 1e-3
+        decayed = before[-1] <= 1e-4 or before[-1] < max(before) / 3
+        return decayed and before[-1] <= min(3 * resolution(before), 1e-3)
     losses = evidence.beside(series, Role.LOSS)
     return any(loss.shape.fall > LEARNING * abs(loss.shape.start) for loss in losses)
 

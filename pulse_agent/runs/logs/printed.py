@@ -86,7 +86,7 @@ def _numbers(line: str) -> dict[str, float]:
         words += (label["aside"] or "").lower().split() if label else []
         stated = next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), "")
         split = stated or split
-        if label is None:
+        if label is None or _is_prose(found, label["sign"]):
             continue
         name, value = label["name"].lower().rstrip(".-"), float(found["number"].replace(",", ""))
         if counter_name(name):
@@ -99,6 +99,12 @@ def _numbers(line: str) -> dict[str, float]:
         elif label["sign"] in (":", "=") and not found["of"] and not found["number"].isdigit():
             numbers.setdefault(_within(name, stated), value)
     return numbers
+
+
+def _is_prose(number: re.Match[str], sign: str | None) -> bool:
+    """Messages speak of NaN without reporting one, and a false NaN would be a critical finding."""
+    is_word = number["number"][-1].isalpha()
+    return is_word and (sign == "is" or bool(re.fullmatch(r"( [a-z]+){2,}\W*", number.string[number.end() :])))
 
 
 def _is_plausible(name: str, number: str, sign: str | None) -> bool:

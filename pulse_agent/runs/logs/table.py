@@ -94,7 +94,7 @@ def _plain(text: str) -> float | None:
 def _cells(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     """One list a line, so that a stray quote cannot swallow the rest of the file."""
     if delimiter == " ":
-        return [line.split() for line in lines]
+        return [re.sub(r"^\s*#\s*(?=[A-Za-z])", "#", line).split() for line in lines]
     return [
         [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])]
         for line in lines

@@ -25,7 +25,8 @@ class Corrupt(ValueError):
 
 def read_events(data: bytes) -> tuple[list[Row], int, int]:
     """The rows in whole records, the bytes that those take up, and how many could not be read."""
-    rows, position, damaged = [], 0, 0
+    rows: list[Row] = []
+    position = damaged = 0
     while position + _HEADER.size <= len(data):
         length, _ = _HEADER.unpack_from(data, position)
         if length > LARGEST_EVENT:
