@@ -172,11 +172,14 @@ def hook(home: str | None) -> None:
     """The per-prompt recall hook that `pulse init` installs. It reads the host's JSON, and always exits 0."""
     # A host shows any other exit code as an error, and on 2 it throws the user's prompt away.
     with contextlib.suppress(Exception, KeyboardInterrupt):
+        from pulse_agent.memory.recall import is_still_searching
         from pulse_agent.serve.hook import answer
 
         if home:
             os.environ["PULSE_HOME"] = home
         click.echo(answer(sys.stdin.buffer.read(), find_project), nl=False)
+        if is_still_searching():
+            os._exit(0)  # Python may abort if it shuts down around a thread that is inside native code.
 
 
 def _print(memories: Sequence[Memory], as_json: bool, if_none: str) -> None:

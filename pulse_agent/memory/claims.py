@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from pulse_agent.memory.words import terms
+from pulse_agent.memory.words import root, terms
 
 _FIGURE = re.compile(r"\w*\d[\w.-]*\w|\w*\d")
 _AGAINST = re.compile(
@@ -13,7 +13,6 @@ _AGAINST = re.compile(
     r"|unstable|slower)\b|n['\u2019]t"
 )
 _FOR = re.compile(r"\b(?:us(?:e[ds]?|ing)|enabl\w+|help\w*|improv\w+|better|work\w*|good|fine|stable|faster)\b")
-_ENDING = re.compile(r"(?<=\w{3})(?:e?s|ed|ing|e)$")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Claim:
     def of(cls, text: str) -> Claim:
         text = text.lower()
         neutral = _FOR.sub(" ", _AGAINST.sub(" ", _FIGURE.sub(" ", re.sub(r"\w+n['\u2019]t", "not", text))))
-        subject = frozenset(_ENDING.sub("", term) for term in terms(neutral))
+        subject = frozenset(map(root, terms(neutral)))
         return cls(subject, frozenset(_FIGURE.findall(text)), len(_AGAINST.findall(text)) % 2 == 1)
 
     def repeats(self, other: Claim) -> bool:

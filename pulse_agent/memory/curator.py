@@ -33,8 +33,8 @@ class Curator:
         with self.memories.store.reading() as rows:
             twin = rows.twin(memory, [memory.project or ""])
         if twin:
-            said = memory.model_dump(include={"marks" if draft.emotions else "", *values, "status", "confidence"})
-            memory = twin.changed(**said, detail=memory.detail or twin.detail)
+            said = {"marks" if key == "emotions" else key for key in values} | {"status", "confidence"}
+            memory = twin.changed(**memory.model_dump(include=said), detail=memory.detail or twin.detail)
         return self._save(memory, share=draft.scope == "team")
 
     def confirm(self, identifier: str) -> Memory:
@@ -103,9 +103,9 @@ class Curator:
         own = memory.changed(shared=memory.shared and not confirmed)
         if share:
             self.memories.team.write(own)
-        # A teammate's memory lives in its file alone, so that it goes when they delete it.
-        if not (share and memory.origin == "team"):
-            with self.memories.store.writing() as rows:
+        with self.memories.store.writing() as rows:
+            # A teammate's memory lives in its file alone, so that it goes when they delete it.
+            if not (share and memory.origin == "team") or rows.starting_with(own.id, self.memories.own_shelves):
                 rows.put(own)
         if confirmed:
             self.index()

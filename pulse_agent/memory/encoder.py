@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from pulse_agent.errors import PulseError
 from pulse_agent.memory.model_files import ModelFiles
-from pulse_agent.memory.words import spelled_out
+from pulse_agent.memory.topics import explained
 
 Vector = NDArray[np.float32]
 
@@ -44,7 +44,7 @@ class Encoder:
 
     def note(self, text: str) -> Vector:
         """A unit vector. Texts go in one at a time, because a quantised model's output depends on its batch."""
-        ids = np.array([self._tokenizer.encode(spelled_out(text)).ids], dtype=np.int64)
+        ids = np.array([self._tokenizer.encode(explained(text)).ids], dtype=np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run(None, {one.name: known[one.name] for one in self._session.get_inputs()})[0][0]
         return _unit(output.mean(axis=0) if output.ndim == 2 else output)

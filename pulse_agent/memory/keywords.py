@@ -27,16 +27,16 @@ def best_matches(rows: Rows, shelves: Sequence[str], terms: Sequence[str]) -> di
     return scores
 
 
-def shared_terms(rows: Rows, keys: Sequence[int], terms: Sequence[str]) -> dict[int, list[str]]:
+def shared_terms(rows: Rows, keys: Sequence[int], terms: Sequence[str]) -> dict[int, set[str]]:
     """Which of the terms each row has. A scratch index of these rows alone stems exactly as the real one does."""
     texts = rows.db.execute(f"SELECT rowid, terms FROM words WHERE rowid IN ({slots(keys)})", keys).fetchall()
-    shared: dict[int, list[str]] = {key: [] for key, _ in texts}
+    shared: dict[int, set[str]] = {key: set() for key, _ in texts}
     with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
         scratch.execute("CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = 'porter unicode61')")
         scratch.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", texts)
         for term in terms:
             for (key,) in scratch.execute("SELECT rowid FROM words WHERE words MATCH ?", (f'"{term}"',)):
-                shared[key].append(term)
+                shared[key].add(term)
     return shared
 
 

@@ -146,6 +146,11 @@ class Memory(_Content):
         return f"{self.title}: {self.summary}" if self.has_own_title else self.summary
 
     @property
+    def text(self) -> str:
+        """All that is searched."""
+        return f"{self.headline} {self.detail}".strip()
+
+    @property
     def fingerprint(self) -> str:
         """Equal for two memories that say the same, whatever their case and closing punctuation."""
         return hashlib.sha256(self.summary.casefold().rstrip(".! ").encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pulse_agent.memory.encoder import Encoder, Vector
 from pulse_agent.memory.store import Rows, Store, slots
 
-SHORTLIST = 400
+SHORTLIST = 300
 CANDIDATES = 40
 BATCH = 200
 _STAMP = "vectors"
@@ -43,24 +43,25 @@ def embed_missing(store: Store, shelves: Sequence[str], encoder: Encoder, limit:
     for start in range(0, len(keys), BATCH):
         with store.reading() as rows:
             batch = rows.by_key(keys[start : start + BATCH])
-        vectors = [(key, encoder.note(f"{memory.headline} {memory.detail}".strip())) for key, memory in batch.items()]
+        vectors = [(key, encoder.note(memory.text)) for key, memory in batch.items()]
         with store.writing() as rows:
             put_vectors(rows, encoder.tag, vectors)
     return len(keys)
 
 
 def similarities(
-    rows: Rows, shelves: Sequence[str], model: str, prompt: Vector, also: Iterable[int]
-) -> dict[int, float]:
-    """The similarity to the prompt of the nearest rows, and of those in `also` that have a vector."""
-    wanted = set(also)
-    keys = list(wanted.union(_shortlist(_sketches(rows, shelves, model), prompt)))
+    rows: Rows, shelves: Sequence[str], model: str, prompts: Sequence[Vector], also: Iterable[int]
+) -> dict[int, list[float]]:
+    """The similarity to each prompt of the nearest rows, and of those in `also` that have a vector."""
+    wanted, sketches = set(also), _sketches(rows, shelves, model)
+    keys = list(wanted.union(*(_shortlist(sketches, prompt, SHORTLIST // len(prompts)) for prompt in prompts)))
     # The unary plus keeps SQLite from walking the model's whole index.
     query = f"SELECT key, vector FROM vectors WHERE key IN ({slots(keys)}) AND +model = ?"
     found = rows.db.execute(query, (*keys, model)).fetchall()
-    matrix = np.frombuffer(b"".join(vector for _, vector in found), "<f2").reshape(len(found), len(prompt))
-    scores = sorted(zip((matrix.astype(np.float32) @ prompt).tolist(), (key for key, _ in found), strict=True))[::-1]
-    return {key: score for place, (score, key) in enumerate(scores) if place < CANDIDATES or key in wanted}
+    matrix = np.frombuffer(b"".join(vector for _, vector in found), "<f2").reshape(len(found), len(prompts[0]))
+    scores = np.einsum("rd,pd->rp", matrix.astype(np.float32), np.array(prompts))  # `@` would start a thread pool.
+    wanted.update(found[place][0] for place in np.argsort(-scores.max(axis=1))[:CANDIDATES])
+    return {key: row.tolist() for (key, _), row in zip(found, scores, strict=True) if key in wanted}
 
 
 def _sketch(vector: Vector) -> bytes:
@@ -83,9 +84,9 @@ def _sketches(rows: Rows, shelves: Sequence[str], model: str) -> _Sketches:
     return sketches
 
 
-def _shortlist(sketches: _Sketches, prompt: Vector) -> list[int]:
+def _shortlist(sketches: _Sketches, prompt: Vector, size: int) -> list[int]:
     keys, columns = sketches
-    if len(keys) > SHORTLIST:
+    if len(keys) > size:
         differing = np.bitwise_count(columns ^ np.frombuffer(_sketch(prompt), np.uint64)[:, None])
-        keys = keys[np.argpartition(differing.sum(axis=0, dtype=np.uint16), SHORTLIST)[:SHORTLIST]]
+        keys = keys[np.argpartition(differing.sum(axis=0, dtype=np.uint16), size)[:size]]
     return list(keys.tolist())

@@ -4,6 +4,7 @@ A word's rarity in the store cannot decide that: most stores hold a handful of n
 So the filler of English and the everyday words of ML work are listed here instead.
 """
 
+import functools
 import re
 
 _STOP = """
@@ -43,8 +44,8 @@ _SYNONYMS = """
     eval, evaluation
     ckpt, checkpoint
     grad, gradient
-    bn, batchnorm, batch norm, batch normalization, batch normalisation
-    layernorm, layer norm, layer normalization, layer normalisation
+    bn, batchnorm, batch norm, batch normalization
+    layernorm, layer norm, layer normalization
     dataloader, data loader
     finetune, finetuning, finetuned, fine tune, fine tuning, fine tuned
     pretrain, pretraining, pretrained, pre training, pre trained
@@ -81,13 +82,27 @@ _CAMEL_JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 # Chinese and Japanese have no spaces, so each character stands alone.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _BRITISH = re.compile(r"(?<=\w{3})([iy])s(e[ds]?|ers?|ing|ations?)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:e?s|ed|ing|e)$")
+
+
+def split(text: str) -> list[str]:
+    return [_BRITISH.sub(r"\1z\2", word) for word in _WORD.findall(text.lower())]
+
+
+def without_camel_case(text: str) -> str:
+    return _CAMEL_JOINT.sub(" ", text)
+
+
+@functools.lru_cache(maxsize=4096)
+def root(word: str) -> str:
+    """A rough stem, for comparisons outside the word index."""
+    return _ENDING.sub("", word)
 
 
 def terms(text: str) -> list[str]:
     """The text's words in order, without filler, and with one spelling for each thing."""
-    joined = " ".join(_WORD.findall(_CAMEL_JOINT.sub(" ", text).lower()))
-    words = _ANY_NAME.sub(lambda name: _SHORT_NAME[name[1]], joined).split()
-    return [_BRITISH.sub(r"\1z\2", word) for word in words if word not in STOP_WORDS]
+    joined = " ".join(split(without_camel_case(text)))
+    return [word for word in _ANY_NAME.sub(lambda name: _SHORT_NAME[name[1]], joined).split() if word not in STOP_WORDS]
 
 
 def weight(term: str) -> float:
@@ -99,6 +114,6 @@ def weight(term: str) -> float:
 
 def spelled_out(text: str) -> str:
     """The text, then the other names of what it mentions: a small model does not know that fp16 is half precision."""
-    plain = " ".join(_WORD.findall(text.lower()))
+    plain = " ".join(split(text))
     others = [name for found in _ANY_NAME.findall(plain) for name in _NAMES[_SHORT_NAME[found]] if name not in plain]
     return f"{text} ({', '.join(dict.fromkeys(others))})" if others else text

@@ -1,4 +1,4 @@
-"""Recall and silence on ML notes: `make bench-recall`. `--set tuning` is for choosing thresholds, and shows misses."""
+"""Recall and silence on ML notes: `make bench-recall`. A `--set` for tuning also lists its misses."""
 
 import argparse
 import sys
@@ -60,7 +60,7 @@ def main():
     for embeddings, label in ((False, "words alone"), (True, "words and meaning")):
         with tempfile.TemporaryDirectory() as folder:
             memories = scratch_memories(Path(folder), embeddings)
-            recalled, silent, offered = measure(memories, cases, explain=name == "tuning" and embeddings)
+            recalled, silent, offered = measure(memories, cases, explain=name.startswith("tuning") and embeddings)
         print(f"  {label:18} recalled {recalled:.1%}  silent {silent:.1%}  memories per question {offered:.2f}")
     print(f"targets with embeddings: {RECALLED:.0%} recalled, {SILENT:.0%} silent")
     sys.exit(recalled < RECALLED or silent < SILENT)

@@ -67,7 +67,7 @@ def run(folder, size):
     if not memories.store.path.exists():
         fill(memories, [row[0] for row in cases["notes"]], size)
     prompts = [prompt for row in cases["notes"] for prompt in row[1:]] + cases["strangers"]
-    prompts += [" ".join(prompts[start : start + 12]) for start in range(0, 72, 12)]
+    prompts += [". ".join(prompts[start : start + 12]) for start in range(0, 72, 12)]
     recall_context(memories, prompts[0])
     warm = [timed(lambda prompt=prompt: recall_context(memories, prompt)) for prompt in prompts]
     cold = [timed(lambda: cold_start(memories)) for _ in range(COLD_STARTS)]

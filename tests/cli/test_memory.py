@@ -1,4 +1,7 @@
+import contextlib
 import json
+import sqlite3
+import subprocess
 import sys
 
 import pexpect
@@ -90,6 +93,16 @@ def test_the_hook_exits_0_in_silence_whatever_it_is_given(pulse, project, given)
     pulse("memory", "add", FP16)
     result = pulse("memory", "hook", "--from-a-later-version", input=given)
     assert (result.exit_code, result.output) == (0, "")
+
+
+def test_the_hook_exits_0_when_memory_is_slow(pulse, project, monkeypatch):
+    pulse("memory", "add", FP16)
+    monkeypatch.setenv("PULSE_MEMORY_TIMEOUT", "0.05")
+    with contextlib.closing(sqlite3.connect(open_memories(project).store.path)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        command = [sys.executable, "-m", "pulse_agent", "memory", "hook"]
+        done = subprocess.run(command, input=b'{"prompt": "use fp16"}', capture_output=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 @pytest.mark.parametrize("broken", ["store", "settings"])

@@ -72,10 +72,10 @@ def test_sketches_lead_to_the_nearest_vectors_of_this_project_only(curator, memo
         with memories.store.writing() as rows:
             vectors.put_vectors(rows, "m", enumerate(points[:known], 1))
             prompt = points[known - 2] + points[20]
-            found = vectors.similarities(rows, memories.own_shelves, "m", prompt, also=[1])
+            found = vectors.similarities(rows, memories.own_shelves, "m", [prompt], also=[1])
         assert max(found, key=found.get) == known - 1
         assert 21 not in found
-        assert found[1] == pytest.approx(points[0] @ prompt, abs=1e-3)
+        assert found[1][0] == pytest.approx(points[0] @ prompt, abs=1e-3)
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import sqlite3
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from pulse_agent.memory import keywords
 from pulse_agent.memory.dictation import requests, take_dictation
-from pulse_agent.memory.recall import BYTE_BUDGET, Recalled, recall_context
+from pulse_agent.memory.recall import BYTE_BUDGET, Recalled, is_still_searching, recall_context
 from pulse_agent.memory.record import Status
 from tests.support.memory import FP16, open_curator, open_memories, recalled
 
@@ -17,11 +18,15 @@ from tests.support.memory import FP16, open_curator, open_memories, recalled
         (FP16, "should I switch to half precision?"),
         (FP16, "is it overflowing?"),
         ("Learning rates above 3e-4 diverge", "raise the lr"),
+        ("The cosine schedule won by a point", "switch to StepLR"),
+        (FP16, "I am back after a week away. Keep the changes small. Switch to autocast. Tell me what you find."),
+        (FP16, "Some pasted output.\n" * 5000 + "Is this from fp16?"),
         ("Quantising costs four points", "quantize it"),
         ("Call sampler.set_epoch in DDP", "wrap it in DistributedDataParallel"),
         ("Le modèle diverge sans échauffement", "echauffement"),
         ("学習率は3e-4が上限", "学習率を上げたい"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_other_words_for_the_same_thing_are_found_in_a_store_of_one(curator, memories, note, prompt):
     curator.add(note)
@@ -89,7 +94,10 @@ def test_the_turn_goes_on_when_memory_is_slow(project, events):
     holder = sqlite3.connect(curator.memories.store.path)
     holder.execute("BEGIN EXCLUSIVE")
     assert recall_context(curator.memories, "use fp16") == ""
+    assert is_still_searching()
     holder.close()
+    while is_still_searching():
+        time.sleep(0.01)
     assert "took over 0.05 seconds" in events[0].describe()
 
 

@@ -71,6 +71,11 @@ def test_edits_and_deletions_reach_teammates(author, teammate):
     assert recalled(theirs.memories, "use fp16") == recalled(author.memories, "use fp16") == []
 
 
+def test_the_authors_own_copy_follows_their_edit(author, project):
+    author.edit(author.add(FP16, scope="team").id, summary="fp16 is fine with loss scaling")
+    assert recalled(open_memories(project), "use fp16") == ["fp16 is fine with loss scaling"]
+
+
 def test_switching_off_hides_without_deleting(author, teammate):
     path = author.share(author.add(FP16).id)
     seen = [recalled(open_memories(teammate, work_memory=who), "fp16") for who in ("everyone", "off", "everyone")]

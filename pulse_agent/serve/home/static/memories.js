@@ -72,12 +72,14 @@ function card(page, memory, refresh) {
 }
 
 function facts(memory) {
-  const origin = memory.origin === "user" ? "" : ` · from ${memory.origin} · ${Math.round(memory.confidence * 100)}% confident`;
+  const origin = memory.status === "confirmed" ? "" : ` · from ${memory.origin} · ${Math.round(memory.confidence * 100)}% confident`;
   return when(memory.date) + origin;
 }
 
 function actions(page, memory, edit, refresh) {
   const act = (method, action, done) => async (event) => {
+    // The second half of a double click lands on whatever has moved under the pointer.
+    if (event.detail > 1) return;
     event.target.disabled = true;
     try {
       await api(method, `memories/${memory.id}${action}`);
@@ -92,10 +94,8 @@ function actions(page, memory, edit, refresh) {
     const confirm = button(memory.shared ? "Confirm and share" : "Confirm", act("POST", "/confirm", "Confirmed."), "primary");
     return [button("Dismiss", act("POST", "/dismiss", "Dismissed.")), button("Edit", edit), confirm];
   }
-  const remove = button("Delete", (event) => {
-    const label = memory.shared ? "Delete for the whole team" : "Delete for good";
-    if (event.detail < 2) remove.replaceWith(button(label, (second) => second.detail < 2 && act("DELETE", "", "Deleted.")(second), "danger"));
-  }, "quiet");
+  const really = button(memory.shared ? "Delete for the whole team" : "Delete for good", act("DELETE", "", "Deleted."), "danger");
+  const remove = button("Delete", () => remove.replaceWith(really), "quiet");
   const sharing = memory.shared
     ? button("Unshare", act("POST", "/unshare", "Taken out of the repository."), "quiet")
     : button("Share", act("POST", "/share", "Written to .pulse-memory. Commit it to share it."), "quiet");

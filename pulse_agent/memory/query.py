@@ -1,0 +1,47 @@
+"""A prompt, cut into the parts that are matched."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+
+from pulse_agent.memory import words
+from pulse_agent.memory.topics import topic_terms
+
+MAX_PARTS = 3
+MAX_TERMS = 16
+PART_CHARACTERS = 300
+END_CHARACTERS = 2000
+"""Of a long prompt, only this much of each end is read: the request comes before or after what was pasted."""
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    words: frozenset[str]
+    weights: dict[str, float]
+    """Of its words and its topics."""
+
+    @classmethod
+    def of(cls, text: str) -> Part:
+        plain = sorted(dict.fromkeys(words.terms(text)), key=words.weight, reverse=True)[:MAX_TERMS]
+        return cls(text, frozenset(plain), {term: words.weight(term) for term in (*plain, *topic_terms(text))})
+
+    def overlap(self, shared: Set[str]) -> float:
+        """A longer text shares more terms by chance, so it has to share more."""
+        found = sum(self.weights[term] for term in self.weights.keys() & shared)
+        return found / math.sqrt(max(sum(self.weights.values()), 1))
+
+
+def parts_of(prompt: str) -> list[Part]:
+    """Its most telling sentences. Taken whole, a prompt's one relevant sentence is drowned by the others."""
+    if len(prompt) > 2 * END_CHARACTERS:
+        prompt = f"{prompt[:END_CHARACTERS]}\n{prompt[-END_CHARACTERS:]}"
+    sentences = [one.strip() for one in re.split(r"(?<=[.!?])\s+|\n", prompt.encode(errors="replace").decode())]
+    parts = [part for one in dict.fromkeys(sentences) if (part := Part.of(one[:PART_CHARACTERS])).words]
+    if len(parts) <= MAX_PARTS:
+        return parts
+    ends = [parts[0], parts[-1]]
+    return sorted(parts, key=lambda part: len(part.weights) - len(part.words) + 1.5 * (part in ends))[-MAX_PARTS:]
