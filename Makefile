@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := .venv-demo
 FRAMEWORKS := .venv-frameworks
 
-.PHONY: demo test test-slow test-frameworks check
+.PHONY: demo test test-slow test-frameworks check docs
 
 demo: $(DEMO)/.installed
 	@PATH="$(CURDIR)/$(DEMO)/bin:$$PATH" sh fixtures/demo/demo.sh
@@ -23,6 +23,10 @@ check: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python -m mllint.reference > docs/rules.md
+	$(BIN)/python -m tests.support.settings_table
 
 bench-%: .venv/.installed
 	$(BIN)/python -m tests.benchmarks.$(subst -,_,$*) $(ARGS)
