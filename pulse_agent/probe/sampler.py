@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pulse_agent.probe.attributes import dig
+from pulse_agent.probe.gradients import gradient_norms
 from pulse_agent.probe.histories import Histories
 from pulse_agent.probe.ledger import Ledger
 from pulse_agent.probe.names import is_loss
@@ -17,7 +18,7 @@ from pulse_agent.probe.steps import StepClock
 from pulse_agent.probe.survey import Survey
 from pulse_agent.probe.trainers import Trainers
 from pulse_agent.probe.variables import Observation, Variables
-from pulse_agent.probe.weights import gradient_norms, learning_rates, optimizer_steps, weight_writes
+from pulse_agent.probe.weights import learning_rates, optimizer_steps, weight_writes
 
 Frame = tuple[str, dict[str, Any]]
 Result = TypeVar("Result")
@@ -67,6 +68,7 @@ class Sampler:
             self._guard(None, survey.add_all, *snapshot.scopes.pop(0))
         self._guard(None, self._trainers.extend, survey, snapshot.framework_locals)
         snapshot.framework_locals.clear()
+        gradients = self._gradients(survey, snapshot.thread)
         devices = self._is_due("devices")
         values = self._guard([], self._variables.fresh, survey.numbers, devices)
         series = self._guard([], self._histories.fresh, survey.lists, devices, self.began is not None)
@@ -74,8 +76,8 @@ class Sampler:
         moved = self._count_steps(survey, values, series, devices)
         frames = self._surroundings(survey, snapshot)
         frames += [("series", {**frame, "step": self.clock.step}) for frame in series]
-        if moved or values or self._due["sample"] <= time.monotonic():
-            values += self._slow_values(survey, snapshot, active=moved or bool(values))
+        if moved or values or gradients or self._due["sample"] <= time.monotonic():
+            values += gradients + self._slow_values(survey, active=moved or bool(values))
             frames.append(("sample", self._sample(survey, snapshot, values, final)))
         return frames
 
@@ -95,20 +97,22 @@ class Sampler:
             self._due.update(tensors=0.0, gradient=0.0)
         return moved
 
-    def _slow_values(self, survey: Survey, snapshot: Snapshot, active: bool) -> list[Observation]:
-        values = self._guard([], learning_rates, survey) if active else []
-        if self._is_due("memory"):
-            values += self._guard([], memory_in_use)
+    def _slow_values(self, survey: Survey, active: bool) -> list[Observation]:
+        rates = self._guard([], learning_rates, survey) if active else []
+        return rates + (self._guard([], memory_in_use) if self._is_due("memory") else [])
+
+    def _gradients(self, survey: Survey, thread: int) -> list[Observation]:
+        """Tried at every look until a moment for it comes. A large model's norms are then taken seldom."""
         now, spent = time.monotonic(), time.thread_time()
-        if active and self.began is not None and now >= self._due["gradient"]:
-            norms = self._guard([], gradient_norms, survey, snapshot.updating, True)
-            # A look that found the gradient cleared is soon tried again. A large model's norms are taken seldom.
-            pause = min(_PERIODS["gradient"], 0.05 + (now - self.began) / 8) if norms else 0.0
+        if self.began is None or now < self._due["gradient"]:
+            return []
+        norms = self._guard([], gradient_norms, survey, thread)
+        if norms:
             cost = time.thread_time() - spent
-            self._due["gradient"] = now + max(pause, min(60.0, min(cost, self._gradient_cost) / _GRADIENT_SHARE))
-            self._gradient_cost = cost if norms else self._gradient_cost
-            values += norms
-        return values
+            rest = min(60.0, min(cost, self._gradient_cost) / _GRADIENT_SHARE)
+            self._due["gradient"] = now + max(rest, min(_PERIODS["gradient"], 0.05 + (now - self.began) / 8))
+            self._gradient_cost = cost
+        return norms
 
     def _sample(self, survey: Survey, snapshot: Snapshot, values: list[Observation], final: bool) -> dict[str, Any]:
         self._due["sample"] = time.monotonic() + _PERIODS["sample"]

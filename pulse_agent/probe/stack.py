@@ -23,29 +23,45 @@ _roles: dict[int, tuple[CodeType, str]] = {}
 
 class Snapshot:
     def __init__(self) -> None:
+        self.thread = 0
         self.scopes: list[tuple[str, dict[str, Any]]] = []  # The user's variables, outermost first.
         self.framework_locals: list[dict[str, Any]] = []
         self.place: tuple[str, int, str] | None = None
         self.importing = False
-        self.updating = False  # Within an optimizer's step, when gradients are whole and unscaled.
         self.loading_data = False  # This is a DataLoader's worker.
 
 
+class CollectorPaused:
+    """Before 3.12, any allocation may start a collection, whose finalizers let other threads run.
+
+    Within `_current_frames()` or `f_back` on 3.11, that can deadlock or crash the interpreter.
+    """
+
+    def __enter__(self) -> None:
+        self._paused = sys.version_info < (3, 12) and gc.isenabled()
+        if self._paused:
+            gc.disable()
+
+    def __exit__(self, *error: object) -> None:
+        if self._paused:
+            gc.enable()
+
+
+def innermost_frame(thread: int) -> FrameType | None:
+    # 3.11.0 leaves a frame on the stack while it frees it.
+    return None if sys.version_info[:3] == (3, 11, 0) else sys._current_frames().get(thread)
+
+
 def snapshot_thread(thread: int, reader: LocalsReader) -> Snapshot:
-    # On 3.11, a collection that starts within _current_frames() or f_back can deadlock or crash the interpreter.
-    pause = sys.version_info[:2] == (3, 11) and gc.isenabled()
-    if pause:
-        gc.disable()
-    try:
-        frames = []
-        frame = sys._current_frames().get(thread)
+    frames = []
+    with CollectorPaused():
+        frame = innermost_frame(thread)
         while frame is not None:
             frames.append((frame, 0))
             frame = frame.f_back
-    finally:
-        if pause:
-            gc.enable()
-    return _snapshot(frames, reader)
+        found = _snapshot(frames, reader)
+    found.thread = thread
+    return found
 
 
 def snapshot_traceback(trace: TracebackType | None, reader: LocalsReader) -> Snapshot:
@@ -68,7 +84,6 @@ def _snapshot(frames: list[tuple[FrameType, int]], reader: LocalsReader) -> Snap
         if role in ("user", "passing") and found.place is None:
             found.place = (code.co_filename, line or frame.f_lineno or 0, code.co_name)
         found.importing |= role == "import" and found.place is None
-        found.updating |= role == "update"
         found.loading_data |= role == "worker"
         if role in ("user", "installed", "framework"):
             wanted.append((frame, role))
@@ -110,9 +125,7 @@ def _library_role(code: CodeType) -> str:
     if path.startswith("<frozen importlib"):
         return "import"
     if "/torch/" in path:
-        if name == "_worker_loop":
-            return "worker"
-        return "update" if name == "step" and "/optim/" in path and "scheduler" not in path else ""
+        return "worker" if name == "_worker_loop" else ""
     for package, functions in _FRAMEWORK_FUNCTIONS.items():
         if f"{package}/" in path:
             return "framework" if name in functions else ""

@@ -203,3 +203,44 @@ def test_a_script_that_does_not_parse_is_a_crash(tmp_path):
 def test_a_python_too_old_for_the_probe_just_runs(tmp_path):
     recording = watch(tmp_path, "print('fine')", find_interpreter("3.8")).succeeded()
     assert (recording.output, recording.of(Hello)) == ("fine\n", [])
+
+
+EAGER = """
+import sys, time, _pulse_probe
+_pulse_probe.pause_between_looks = lambda *arguments: 0.0002
+_pulse_probe._PERIODS["gradient"], _pulse_probe._GRADIENT_SHARE = 0, 1e9
+"""
+
+
+@pytest.mark.slow
+def test_gradients_are_not_read_while_they_are_freed(tmp_path):
+    """Read at just any moment, they corrupt the heap within a few dozen steps of this."""
+    source = """
+import torch
+model = torch.nn.Sequential(*(torch.nn.Linear(16, 16) for _ in range(4)))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+for step in range(10_000):
+    optimizer.zero_grad()
+    loss = model(torch.ones(8, 16)).pow(2).mean()
+    loss.backward()
+    optimizer.step()
+"""
+    assert len(watch(tmp_path, EAGER + source).succeeded().values("grad_norm")) > 10
+
+
+@pytest.mark.slow
+def test_frames_are_read_safely_while_they_come_and_go(tmp_path, python):
+    source = """
+class Yielding:
+    def __del__(self): time.sleep(0)
+def batches():
+    for index in range(3):
+        item = Yielding()
+        yield index
+def train_step(step):
+    first, cycle, loss = Yielding(), [Yielding()], 1 / step
+    cycle.append(cycle)
+    return sum(batches()) + loss
+assert all(train_step(step) == 3 + 1 / step for step in range(1, 5000))
+"""
+    assert watch(tmp_path, EAGER + source, python).succeeded().values("loss")

@@ -135,10 +135,8 @@ def test_a_pytorch_run(tmp_path):
                 loss.backward()
                 optimizer.step()
                 kept_losses.append(loss.detach())
-            ticks = 0
             while not (written("grad_norm") and written('"step":3') and written("kept_losses")):
-                ticks += 1
-                time.sleep(0.01)
+                model(torch.ones(50_000, 3))  # Gradients are taken only within PyTorch's own functions.
             references = [weakref.ref(item) for item in (x, loss, kept_losses[0])]
             sys._pulse_probe["tracker"].finish()
             print(loss.item())
