@@ -1,7 +1,7 @@
 """One search: gather candidates by words and by meaning, drop the weak ones, and order the rest by fused score.
 
 Scores that order well (BM25, normalised) cannot say whether even the best match is any good. So admission has its own
-score, which does not depend on what else is in the store. Its constants were chosen on the tuning sets in fixtures/recall.
+score, which does not depend on what else is in the store. Its constants come from fixtures/recall/tuning*.yaml.
 """
 
 from __future__ import annotations

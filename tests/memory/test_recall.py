@@ -19,7 +19,7 @@ from tests.support.memory import FP16, open_curator, open_memories, recalled
         (FP16, "is it overflowing?"),
         ("Learning rates above 3e-4 diverge", "raise the lr"),
         ("The cosine schedule won by a point", "switch to StepLR"),
-        (FP16, "I am back after a week away. Keep the changes small. Switch to autocast. Tell me what you find."),
+        (FP16, "I am back after a week away. Keep the changes small. Switch to half precision. Tell me what you find."),
         (FP16, "Some pasted output.\n" * 5000 + "Is this from fp16?"),
         ("Quantising costs four points", "quantize it"),
         ("Call sampler.set_epoch in DDP", "wrap it in DistributedDataParallel"),
