@@ -98,6 +98,8 @@ class Agent:
             self.gate.emit(Replied(reply.text, not reply.calls, reply.usage))
             if reply.finish in _BROKEN_OFF and not reply.calls:
                 raise TurnEnded(Status.FAILED, f"The reply {_BROKEN_OFF[reply.finish]}, so the task is unfinished.")
+            if not reply.calls and not reply.text.strip() and task.turns == 1:
+                raise TurnEnded(Status.FAILED, "The model's reply was empty, so nothing was done.")
             if not reply.calls:
                 return reply.text
             for call in reply.calls:

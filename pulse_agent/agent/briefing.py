@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
+from pathlib import Path
 
 from pulse_agent.agent import prompts
 from pulse_agent.agent.clipping import head_and_tail
@@ -22,20 +23,31 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+?)(?=[.,;:!?)]*(?:\s|$)))')
 def system_prompt(task: Task, instructions: str) -> str:
     """It holds nothing that changes from one step to the next, so that providers can cache it."""
     core = prompts.render("system", root=task.project.root, platform=platform.system())
-    return "\n\n".join(filter(None, [core, instructions, _project_instructions(task)]))
+    folder = _users_folder(task)
+    where = f"The user is in {folder}, so a file that they name may be there." if folder != "." else ""
+    return "\n\n".join(filter(None, [core, where, instructions, _project_instructions(task)]))
 
 
 def mentioned_files(task: Task, prompt: str) -> list[str]:
     """The content of each `@file` in the prompt. An @ before anything else, such as a decorator, is only text."""
     attached = []
-    for name in dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(prompt)):
-        if os.path.isfile(task.project.root / name):
+    for typed in dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(prompt)):
+        spellings = (Path(_users_folder(task), typed).as_posix(), typed)
+        if name := next((name for name in spellings if os.path.isfile(task.project.root / name)), None):
             try:
                 content = head_and_tail(Read().run(ReadArguments(path=name), task), task.output_limit)
                 attached.append(f'<file path="{name}">\n{content}\n</file>')
             except (BadInput, Refused) as error:
                 task.gate.emit(Notice(f"@{name} was not attached. {error}".partition("\n")[0], warning=True))
     return attached
+
+
+def _users_folder(task: Task) -> str:
+    """The working folder from the project's root; "." if it is elsewhere, or gone."""
+    try:
+        return Path.cwd().resolve().relative_to(task.project.root).as_posix()
+    except (OSError, ValueError):
+        return "."
 
 
 def _project_instructions(task: Task) -> str:

@@ -50,7 +50,7 @@ def _cut(messages: list[Message], room: int) -> int:
 
 
 def _record(messages: list[Message], longest_task: int) -> Iterator[str]:
-    calls = {}
+    calls: dict[str, str] = {}
     for message in messages:
         text = message["content"] or ""
         if message["role"] == "user":

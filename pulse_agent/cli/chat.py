@@ -27,7 +27,7 @@ from pulse_agent.ui.terminal import say
 @model_options
 @project_option
 @click.pass_context
-def command(ctx: click.Context, resume: str | None, list_saved: bool, **flags: Any) -> None:
+def command(ctx: click.Context, /, resume: str | None, list_saved: bool, **flags: Any) -> None:
     """Talk to the agent. An approver model answers for risky actions, and /undo takes any change back.
 
     With no model set, it uses a provider's key from the environment, or explains the choices.

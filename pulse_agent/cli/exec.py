@@ -27,7 +27,7 @@ from pulse_agent.ui.terminal import say, say_diff, show
 @model_options
 @project_option
 @click.pass_context
-def command(ctx: click.Context, words: tuple[str, ...], as_json: bool, resume: str | None, **flags: Any) -> None:
+def command(ctx: click.Context, /, words: tuple[str, ...], as_json: bool, resume: str | None, **flags: Any) -> None:
     """Give the agent one task, or `-` to read it from standard input. It never prompts.
 
     The answer goes to standard output and progress to standard error. `pulse undo` takes back each change. Exits 0

@@ -36,7 +36,7 @@ def encode(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Messa
 
 def decode(text: str) -> tuple[str, tuple[ToolCall, ...]]:
     """The words before the first call, and the calls. What follows a result that the model made up is dropped."""
-    calls = []
+    calls: list[ToolCall] = []
     position = 0
     while found := _START.search(text, position):
         if calls and _INVENTED_RESULT in text[position : found.start()]:

@@ -231,3 +231,18 @@ def test_agents_md_is_not_followed_out_of_the_project(agent, model_server, proje
     model_server.script("Done.")
     agent().run("go")
     assert "PRIVATE" not in model_server.requests[0].text
+
+
+def test_an_empty_first_reply_is_not_success(agent, model_server):
+    model_server.script("")
+    assert agent().run("go").status is Status.FAILED
+
+
+def test_a_mention_is_found_from_the_users_folder(agent, model_server, project, monkeypatch):
+    (project.root / "exp").mkdir()
+    (project.root / "exp" / "my run.py").write_text("NEAR = 1\n")
+    monkeypatch.chdir("exp")
+    model_server.script("Done.")
+    agent().run('why does @torch.no_grad() break @"my run.py"?')
+    assert model_server.requests[0].last.endswith('?\n\n<file path="exp/my run.py">\n1\tNEAR = 1\n</file>')
+    assert "The user is in exp" in model_server.requests[0].text

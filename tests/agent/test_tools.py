@@ -217,3 +217,9 @@ def test_notebooks_and_cells_can_be_created(use):
         ("code", ["a = 1\n", "b = 2"]),
         ("code", ["c = 3"]),
     ]
+
+
+def test_the_mark_for_a_hidden_key_is_not_written_over_the_key(use):
+    put("run.sh", "KEY=real\n")
+    assert "not shown" in use("write", path="run.sh", content="KEY=[key hidden]\necho hi\n")
+    assert Path("run.sh").read_text() == "KEY=real\n"

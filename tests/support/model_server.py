@@ -37,6 +37,8 @@ class Reply:
     """End the stream half way: "quietly", as a proxy does, or "abruptly", in the middle of an HTTP chunk."""
     hold: threading.Event | None = None
     """Wait for this half way through."""
+    raw: str | None = None
+    """The whole body, for a server that speaks another protocol or none."""
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -57,7 +59,7 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        return self.body.get("messages") or [{}]
 
     @property
     def tools(self):
@@ -75,7 +77,7 @@ class Request:
 
     @property
     def for_approver(self):
-        return not self.tools and all(word in _content(self.messages[0]) for word in ("APPROVE", "DENY"))
+        return "tools" not in self.body and all(word in _content(self.messages[0]) for word in ("APPROVE", "DENY"))
 
 
 def _content(message):
@@ -145,11 +147,14 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.scripted.answer(Request(body, {key.lower(): value for key, value in self.headers.items()}))
         calls = self.server.scripted.tool_calls(reply)
         finish = reply.finish or ("tool_calls" if calls else "stop")
-        envelope = {"id": "scripted", "created": 0, "model": body["model"]}
+        envelope = {"id": "scripted", "created": 0, "model": body.get("model")}
         self.send_response(reply.status)
         for name, value in {**reply.headers, "Connection": "close"}.items():
             self.send_header(name, value)
-        if reply.status != 200:
+        if reply.raw is not None:
+            self.end_headers()
+            self.wfile.write(reply.raw.encode())
+        elif reply.status != 200:
             self._send_json({"error": {"message": reply.text, "type": "error"}})
         elif body.get("stream") and not reply.plain:
             self._stream(reply, calls, finish, {**envelope, "object": "chat.completion.chunk"})

@@ -34,7 +34,4 @@ class Edit(Tool[EditArguments]):
             after = Notebook.decode(before, label).replace(arguments.old, arguments.new, arguments.cell)
             return FileEdit(path, before, after)
 
-        named = task.locate(arguments.path, to_write=True)
-        # An edit that does not match is answered with lines of the file, so it is a read too.
-        task.require(task.gate.read(named))
-        return change_file(task, named, plan)
+        return change_file(task, task.locate(arguments.path, to_write=True), plan, quotes=True)
