@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pulse_agent.errors import BadInput
-from pulse_agent.system.files import write_atomically
+from pulse_agent.system.files import TEMPORARY_SUFFIX, write_atomically
 
 VERSION = 1
 
@@ -19,8 +20,24 @@ class Damaged(Exception):
     """A file of the store is missing, or does not hold what Pulse wrote."""
 
 
-def write_document(path: Path, values: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps({"version": VERSION, **values}, separators=(",", ":")).encode() + b"\n")
+def write_document(path: Path, values: dict[str, Any], *, durable: bool = True) -> None:
+    content = json.dumps({"version": VERSION, **values}, separators=(",", ":")).encode() + b"\n"
+    write_whole(path, content, durable=durable)
+
+
+def write_whole(path: Path, content: bytes, *, durable: bool) -> None:
+    """Either way a kill cannot tear the file. Durability, against power loss, takes seconds on a busy disk."""
+    if durable:
+        write_atomically(path, content)
+        return
+    partial = path.with_name(path.name + TEMPORARY_SUFFIX)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise
 
 
 def read_document(path: Path, decode: Callable[[dict[str, Any]], T]) -> T:

@@ -41,7 +41,7 @@ class Hashes:
     def save(self) -> None:
         if self._used != self._known:
             with contextlib.suppress(OSError):
-                write_document(self._store.hashes, {"hashes": self._used})
+                write_document(self._store.hashes, {"hashes": self._used}, durable=False)
 
 
 def unsettled_for(written: int, now: int) -> float:

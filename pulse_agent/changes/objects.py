@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 from pathlib import Path
 
+from pulse_agent.changes.documents import write_whole
 from pulse_agent.changes.states import State
-from pulse_agent.system.files import TEMPORARY_SUFFIX, write_atomically
 
 
 class Objects:
@@ -17,21 +16,10 @@ class Objects:
         self._prefix = f"{folder}{os.sep}"
 
     def put(self, content: bytes, like: State, *, durable: bool = False) -> State:
-        """Keep `content`, and return `like` as the state that has it. Flushing is too slow for whole snapshots."""
+        """Keep `content`, and return `like` as the state that has it."""
         state = like._replace(key=hashlib.sha256(content).hexdigest(), size=len(content))
-        if self.get(state) is not None:
-            return state
-        if durable:
-            write_atomically(self.folder / state.key, content)
-            return state
-        partial = self.folder / f"partial{TEMPORARY_SUFFIX}"
-        try:
-            partial.write_bytes(content)
-            partial.replace(self.folder / state.key)
-        except OSError:
-            with contextlib.suppress(OSError):
-                partial.unlink()
-            raise
+        if self.get(state) is None:
+            write_whole(self.folder / state.key, content, durable=durable)
         return state
 
     def has(self, key: str, size: int) -> bool:

@@ -35,7 +35,7 @@ class OpenCommand:
         return cls(token, intent, cap, time.time(), socket.gethostname(), os.getpid())
 
     def save(self, file: Path) -> None:
-        write_document(file, {"command": asdict(self)})
+        write_document(file, {"command": asdict(self)}, durable=False)
 
     @classmethod
     def load(cls, file: Path) -> OpenCommand:
@@ -106,4 +106,4 @@ def tell_open_commands(store: Store, token: str, entries: Sequence[Entry]) -> No
     """Let running commands know of another change, so that they do not take it for their own."""
     for folder in command_folders(store):
         with contextlib.suppress(OSError):
-            write_document(folder.path / f"other-{token}.json", {"entries": entries})
+            write_document(folder.path / f"other-{token}.json", {"entries": entries}, durable=False)

@@ -45,7 +45,7 @@ class Recording:
         try:
             before = take_snapshot(store, token, intent, cap)
             command = OpenCommand.here(token, intent, cap)
-            write_document(folder.snapshot, before.encode())
+            write_document(folder.snapshot, before.encode(), durable=False)
             folder.heartbeat.touch()
             command.save(folder.command)
         except BaseException:

@@ -42,6 +42,10 @@ class Reversal:
     lost: set[str] = field(default_factory=set)
     """Files whose content was not kept."""
 
+    def conflicts_to_tell(self) -> dict[str, str]:
+        """A folder speaks for what is in it."""
+        return {path: why for path, why in self.conflicts.items() if os.path.dirname(path) not in self.conflicts}
+
     @property
     def is_whole(self) -> bool:
         """Whether every file was taken back, and that was all, or at least part, of what the change did."""
@@ -148,9 +152,14 @@ class Planner:
                 continue
             inside = [path for path in recorded if names.is_within(path, git)]
             present = (os.path.join(top, name) for top, _, files in os.walk(git) for name in files)
+            index = os.path.join(git, "index")
+            if is_folder(expected) and index in reversal.conflicts:
+                # Even `git status` rewrites the index. Staged work shows as new objects.
+                del reversal.conflicts[index]
+                reversal.steps[index] = Entry(index, self._live(index), None)
             used = any(path in reversal.conflicts or path in reversal.busy for path in inside)
             if used or any(path not in recorded for path in present):
-                reversal.conflicts |= dict.fromkeys(inside, "is part of a repository that has been used since")
+                reversal.conflicts |= dict.fromkeys(inside, "is a repository that has been used since")
                 for path in inside:
                     reversal.steps.pop(path, None)
 

@@ -95,7 +95,7 @@ def _refuse_conflicts(store: Store, reversal: Reversal) -> None:
     if not reversal.conflicts:
         return
     change, verb = reversal.change, _verb(reversal)
-    lines = [f"  {store.label(path)} {cause}" for path, cause in sorted(reversal.conflicts.items())]
+    lines = [f"  {store.label(path)} {cause}" for path, cause in sorted(reversal.conflicts_to_tell().items())]
     if len(lines) > _MOST_CONFLICTS:
         lines[_MOST_CONFLICTS:] = [f"  ... and {len(lines) - _MOST_CONFLICTS:,} more"]
     later = [other.id for other in readable(store) if other.id > change.id and _touches(other, reversal)]

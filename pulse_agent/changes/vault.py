@@ -87,7 +87,7 @@ class Vault:
         size = sum(os.path.getsize(os.path.join(self.folder, shelf, key)) for key in self._keys(shelf))
         if shelf != SPARES:
             with contextlib.suppress(OSError):
-                write_document(note, {"bytes": size})
+                write_document(note, {"bytes": size}, durable=False)
         return size
 
     def release(self, shelf: str, keys: Iterable[str]) -> None:

@@ -49,7 +49,7 @@ def show_reversals(project: Project, reversals: Sequence[Reversal]) -> None:
         steps = without_folders(tuple(sorted(reversal.steps.values(), key=lambda step: step.path)))
         _show_some([_step_line(project, step, step.path in reversal.merged) for step in steps])
         left = dict.fromkeys(reversal.busy, "is in use by something that is still running")
-        left |= reversal.conflicts
+        left |= reversal.conflicts_to_tell()
         _show_some([f"left      {project.label(Path(path))}: it {left[path]}" for path in sorted(left)], fg="yellow")
         _show_some(_lost_lines(project, reversal.lost), fg="red")
         if left:

@@ -280,3 +280,16 @@ def test_a_large_file_that_a_script_deletes_comes_back(journal, shell):
     assert os.stat("other.parquet").st_nlink == 1
     journal.undo()
     assert Path("table.parquet").read_bytes() == weights(1)
+
+
+def test_looking_at_a_new_repository_does_not_stop_its_undo_but_staging_does(journal, shell, git):
+    shell("git init -q lib; cd lib; echo 1 > a; git add a")
+    os.utime("lib/a", (1e9, 1e9))
+    git("status", cwd="lib")
+    journal.undo()
+    assert tree() == {}
+    journal.redo()
+    lay_out({"lib/b": "mine"})
+    git("add", "b", cwd="lib")
+    with pytest.raises(Refused, match=r"lib/.git is a repository that has been used since\n`pulse history"):
+        journal.undo()

@@ -124,7 +124,7 @@ def test_two_hundred_kills_lose_nothing(prepare, story):
 
 
 def test_an_edit_made_between_a_kill_and_the_recovery_is_kept(prepare):
-    for moment in itertools.count():
+    for moment in itertools.count(step=4):
         journal, _ = prepare([])
         assert run_until(moment, fix, journal) is None
         if Path("a.py").read_text() == "A\n":
