@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pulse_agent.brain.checks.catalogue import PROCESS_CHECKS, SERIES_CHECKS
 from pulse_agent.brain.evidence import Evidence, Vitals
@@ -13,6 +13,8 @@ from pulse_agent.brain.series import Series, Source
 MOST_SERIES = 200
 MOST_UNKNOWN_SERIES = 60
 """For each rank. A script can print new names for ever."""
+_ENOUGH_WITH_A_CAUSE = 30
+"""Points after which a suspicion need wait no longer, if the code has an error that explains it."""
 _WATCHED = frozenset(Role) - {Role.OTHER, Role.SETTING, Role.BEST, Role.COUNTER}
 _CHECKS_BY_ROLE = {role: [check for check in SERIES_CHECKS if role in check.roles] for role in Role}
 
@@ -89,6 +91,8 @@ class Engine:
         for check in _CHECKS_BY_ROLE[series.named_role]:
             applies = role in check.roles and series.stretch.count >= check.needs
             seen = check.examine(series, self.evidence) if applies else None
+            if seen and series.stretch.count >= _ENOUGH_WITH_A_CAUSE and self.evidence.script.has_error(check.causes):
+                seen = replace(seen, tentative=False)
             if is_last and not has_news:
                 # Without a new point this is no further evaluation, but other series may have had their say since.
                 self.ledger.reconsider(check, subject, seen)

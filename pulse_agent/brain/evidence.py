@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from pulse_agent.brain.roles import Role
+from pulse_agent.brain.roles import Role, meaning_of
 from pulse_agent.brain.script import ScriptFacts
 from pulse_agent.brain.series import Series, Source
 
@@ -76,13 +76,12 @@ class Evidence:
             and held_out in (None, other.held_out)
         ]
 
-    def is_contest(self, series: Series) -> bool:
-        """Whether this loss belongs to a GAN or to reinforcement learning, where it need not fall."""
-        return self.script.contest or any(
-            other.named_role in (Role.CONTEST, Role.REWARD)
-            for other in self.series.values()
-            if other.rank == series.rank
-        )
+    def need_not_fall(self, series: Series) -> bool:
+        """Whether this is a loss of a GAN or of reinforcement learning, or one term of a total that is falling."""
+        if self.script.contest or self.beside(series, Role.CONTEST) or self.beside(series, Role.REWARD):
+            return True
+        others = (loss for loss in self.beside(series, Role.LOSS, held_out=False) if loss.name != series.name)
+        return series.role is Role.LOSS and meaning_of(series.name).may_be_term and any(map(_has_fallen, others))
 
     def has_learned(self, series: Series) -> bool:
         """Whether anything in the run has improved. A sampled curve may have missed a descent that another saw."""

@@ -26,6 +26,8 @@ _SOURCES = {
 }
 _UNITS = {"epoch": "epoch", "history": "entry", "": "point"}
 _TRAINS = (Role.LOSS, Role.CONTEST, Role.SUM)
+_PACE_SECONDS = 0.2
+"""Early polls are too close together to include the pauses that later ones do."""
 _SWEEPS = {"fold", "trial", "seed"}
 
 
@@ -35,8 +37,9 @@ class Position:
 
     step: int | None = None
     step_from: str = ""
+    timed_step: int = 0
     time: float = 0.0
-    """When the step last advanced."""
+    """Where and when the pace was last taken."""
     offset: int = 0
     """Steps of earlier processes of this rank, if a requeued one counts from zero again."""
     rates: dict[str, float] = field(default_factory=dict)
@@ -152,10 +155,12 @@ class Intake:
             self._place_first_points(sample.rank, position)
         if comparable and step == before:
             return False
-        if before and comparable and step > before and not sample.final:
+        if not (comparable and before):
+            position.timed_step, position.time = step, sample.time
+        elif sample.time - position.time >= _PACE_SECONDS and step > position.timed_step and not sample.final:
             pace = self.engine.series(f"seconds_per_{position.unit}", Source.MEASURED, sample.rank)
-            self._add(pace, position, (sample.time - position.time) / (step - before), sample.time)
-        position.time = sample.time
+            self._add(pace, position, (sample.time - position.time) / (step - position.timed_step), sample.time)
+            position.timed_step, position.time = step, sample.time
         return step > (before or 0)
 
     def _place_first_points(self, rank: int, position: Position) -> None:
@@ -189,12 +194,15 @@ class Intake:
         name, with_graph = value.name, self._position(sample).with_graph
         if value.source is records.Source.MEMORY:
             name = {"rss_bytes": "memory_mb", "device_bytes": "device_memory_mb"}.get(name, name)
-        elif meaning_of(name).role is Role.LOSS and value.grad is not None:
+        elif meaning_of(name).role is Role.LOSS:
+            if len(name) == 1 and float(value.value).is_integer():
+                return None  # `l` and `L` also count layers.
             # Many scripts use one variable for both the training and the validation loss.
             key = f"{value.scope}:{name}"
-            if value.grad and key not in with_graph:
+            trains = sample.training if value.grad is None and name == "loss" else value.grad
+            if trains and key not in with_graph:
                 with_graph.append(key)
-            elif not value.grad and key in with_graph:
+            elif trains is False and key in with_graph:
                 name += " (eval)"
         return self._named(name, _SOURCES[value.source], sample.rank, value.scope)
 

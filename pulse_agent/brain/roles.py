@@ -34,13 +34,16 @@ class Meaning:
     role: Role
     held_out: bool = False
     may_be_sum: bool = False
+    may_be_term: bool = False
+    """As `kl_loss` is: its name says more than which data it is of, or how it is averaged."""
+    may_be_residual: bool = False
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOSS = _words("loss losses cost costs nll ce xent bce mse rmse mae err error errors ppl perplexity bpc objective")
+_LOSS = _words("loss losses cost costs nll ce xent bce mse rmse mae err error errors ppl perplexity bpc")
 _SCORE = _words("acc accs accuracy accuracies f1 auc auroc precision recall iou miou dice top1 top5 acc1 acc5")
 _CONTEST = _words("d g gen generator disc dis discriminator critic actor policy pi pg td q qf vf adv gan real fake gp")
 _HELD_OUT = _words("val valid validation test testing eval evaluation dev holdout heldout vloss vacc va te")
@@ -54,6 +57,7 @@ _COUNTER = _words(
     "step steps epoch epochs it iter iters iteration i j idx index batch batches n num count counter total correct "
     "seen tokens samples episode fold trial seed rank"
 )
+_PLAIN = _words("train training avg average mean batch step history list value last current logs metrics meter")
 _RATE = re.compile(r"\blrs?\d*\b|\blearning ?rates?\b")
 _GRADIENT = re.compile(r"\b(grad(ient)?s?|g|total) ?norms?\b")
 _ALIASES = {"l": "loss", "J": "loss", "L": "loss", "vloss": "val loss", "tloss": "loss", "vacc": "val acc"}
@@ -73,7 +77,13 @@ def meaning_of(name: str) -> Meaning:
     words = words_of(name.removesuffix(".val"))
     said = frozenset(words)
     role = Role.SUM if name.endswith(".sum") else _role(words, said)
-    return Meaning(role, held_out=bool(said & _HELD_OUT), may_be_sum=bool(said & _SUM))
+    return Meaning(
+        role,
+        held_out=bool(said & _HELD_OUT),
+        may_be_sum=bool(said & _SUM),
+        may_be_term=bool(said - _LOSS - _HELD_OUT - _SUM - _PLAIN),
+        may_be_residual=role is Role.LOSS and said & _LOSS <= {"err", "error", "errors"},
+    )
 
 
 @lru_cache(maxsize=256)

@@ -58,6 +58,9 @@ class ScriptFacts:
     def is_placeholder(self, name: str) -> bool:
         return _last_name(name) in self.placeholders
 
+    def has_error(self, rules: Sequence[str]) -> bool:
+        return any(cause.rule in rules and cause.severity == "error" for cause in self.diagnostics)
+
     def has_diagnostic(self, rule: str) -> bool:
         return any(cause.rule == rule and cause.severity != "info" for cause in self.diagnostics)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from pulse_agent.brain.buckets import Buckets
-from pulse_agent.brain.roles import Role
+from pulse_agent.brain.roles import Role, meaning_of
 from pulse_agent.brain.shape import Shape
 
 RECENT = 256
@@ -51,6 +51,7 @@ class Stretch:
     repeats: int = 0
     """How many of the last values are equal."""
     repeats_step: float = 0.0
+    was_negative: bool = False
     rises: int = 0
     dips: int = 0
     resets: int = 0
@@ -107,7 +108,10 @@ class Series:
         return urgent or waited or self.count - self.evaluated_count >= self.stride
 
     def _extend(self, value: float) -> None:
+        if value and self.stretch.repeats == self.stretch.count and self._began_as_zero():
+            self.stretch = Stretch(origin=self.count - 1)
         stretch = self.stretch
+        stretch.was_negative |= value < 0
         previous = stretch.recent[-1] if stretch.recent else None
         if previous is None:
             stretch.saw_start, stretch.first_time = self.unit == "step" and self.step <= FIRST_STEPS, self.time
@@ -127,6 +131,10 @@ class Series:
         if len(stretch.recent) > RECENT + LONGEST_STRIDE:
             del stretch.recent[:LONGEST_STRIDE]
 
+    def _began_as_zero(self) -> bool:
+        """`loss = 0.0` before the loop is no measurement, and no baseline for those that follow."""
+        return self.stretch.head[:1] == [0] and self.named_role in (Role.LOSS, Role.SCORE, Role.CONTEST)
+
     def begin_afresh(self) -> None:
         self.stretch = Stretch(origin=self.count)
         self._shape = None
@@ -138,9 +146,11 @@ class Series:
 
     @property
     def role(self) -> Role:
-        """A loss or a score that climbs and is reset is a running sum, whatever it is called."""
+        """A loss or a score that climbs and is reset is a running sum, whatever its name; a signed error is no loss."""
         if self.named_role not in (Role.LOSS, Role.SCORE):
             return self.named_role
+        if self.stretch.was_negative and meaning_of(self.name).may_be_residual:
+            return Role.OTHER
         is_sum = (self.stretch.resets >= 2 or self.may_be_sum) and self.climbs_like_a_sum
         return Role.SUM if is_sum else self.named_role
 

@@ -18,6 +18,7 @@ from pulse_agent.cli.invocation import open_project, project_option
 from pulse_agent.cli.watch_options import fail_on_option, fails, mute_option, stop_on_option
 from pulse_agent.config import Settings
 from pulse_agent.events import Emit, Event, ignore
+from pulse_agent.manifest.signalling import with_signals
 from pulse_agent.runs.capture import echo
 from pulse_agent.runs.command import build_command
 from pulse_agent.runs.job import Job
@@ -25,6 +26,7 @@ from pulse_agent.runs.launch import Options
 from pulse_agent.runs.run import Run
 from pulse_agent.runs.store import RunStore
 from pulse_agent.system import relay
+from pulse_agent.tracing import RUN_WATCHER, Convergence, Trace
 from pulse_agent.ui.run_output import Announcer, Interleaver
 from pulse_agent.ui.run_report import show_summary
 from pulse_agent.ui.terminal import is_plain
@@ -61,7 +63,10 @@ def command(
     if mute:
         context_of(run, settings.stall_seconds)
         set_muted(run, mute)
-    report = watch_in_terminal(run, Options(exact=exact, attended=True), settings, stop_on)
+    trace = Trace(RUN_WATCHER, emit := with_signals(project, settings, ignore))
+    with trace.phase("observe"):
+        report = watch_in_terminal(run, Options(exact=exact, attended=True), settings, stop_on, emit)
+    trace.ended(_convergence(report), findings=len(report.findings))
     sys.exit(1 if fails(report, fail_on) else report.exit_code or 0)
 
 
@@ -92,6 +97,12 @@ def watch_in_terminal(
     with contextlib.suppress(OSError):
         show_summary(report)
     return report
+
+
+def _convergence(report: Report) -> Convergence:
+    if report.status == "failed" or report.reaches(Severity.CRITICAL):
+        return "diverged"
+    return "converged" if report.status == "finished" and not report.reaches(Severity.WARNING) else "partial"
 
 
 def _write(channel: str, data: bytes) -> None:

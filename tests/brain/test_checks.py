@@ -48,6 +48,7 @@ FAULTY = {
     "divergence/slow": lambda n, s: {"loss": noisy(each(n, lambda t: 1 + t), 0.05, s)},
     "divergence/relapse": lambda n, s: {"loss": noisy(each(n, lambda t: 0.2 + 8 * (t - 0.5) ** 2), 0.05, s)},
     "plateau": lambda n, s: {"loss": noisy([14.0] * n, 0.08, s)},
+    "plateau/only-the-bias-learns": lambda n, s: {"loss": noisy(falling(n, 5.3, 5, 30), 0.002, s)},
     "plateau/softmax": lambda n, s: {"loss": noisy(falling(n, 2.3, 1.467, 12), 0.002, s)},
     "frozen": lambda n, s: {"loss": [0.8123] * n},
     "frozen/midway": lambda n, s: {"loss": noisy(falling(n), 0.05, s)[: n // 2] + [0.4321] * (n // 2)},
@@ -116,6 +117,9 @@ HEALTHY = {
         "loss": falling(n, end=0.001),
         "val_loss": noisy(each(n, lambda t: 0.1 + 0.3 * (t - 0.5) ** 2), 0.05, s),
     },
+    "begins-as-zero": lambda n, s: {"loss": [0.0, *noisy(falling(n), 0.05, s)]},
+    "signed-error": lambda n, s: {"error": falling(n, -5, 0)},
+    "rising-term": lambda n, s: {"loss": falling(n, 500, 100), "kl_loss": falling(n, 0.01, 25)},
     "cache-fills": lambda n, s: {"memory_mb": each(n, lambda t: 500 + 900 * min(t, 0.5))},
 }
 DRAWS = [(24, 0), (24, 1), (40, 2), (40, 3), (60, 4), (400, 5)]

@@ -38,7 +38,7 @@ class ChanceLevel(SeriesCheck):
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         is_loss = series.role is Role.LOSS
         classes = _loss_guesses(series, evidence) if is_loss else _accuracy_guesses(series, evidence)
-        if classes is None or series.non_finite_streak or evidence.is_contest(series):
+        if classes is None or series.non_finite_streak or evidence.need_not_fall(series):
             return None
         now, chance = series.shape.thirds[1], math.log(classes) if is_loss else 1 / classes
         return Observation(

@@ -30,7 +30,7 @@ class Divergence(SeriesCheck):
         numbers = {"start": shape.head[0], "best": best, "now": level}
         message = f"{series.name} has climbed from {best:.4g} to {level:.4g}"
         scale = max(abs(shape.head[0]), min(shape.head[1:3]) / 10, 0 if series.saw_start else 0.1)
-        if series.role is Role.CONTEST or evidence.is_contest(series):
+        if series.role is Role.CONTEST or evidence.need_not_fall(series):
             exploded = min(shape.tail) > _EXPLODED_IN_A_CONTEST * max(scale, 1)
             return Observation(Severity.CRITICAL, message, numbers, 0.8) if exploded else None
         if min(shape.recent[-3:]) > _EXPLODED * scale > 0 and shape.recent[-1] > max(shape.recent[-8:]) / 10:

@@ -34,5 +34,5 @@ class ExplodingGradient(SeriesCheck):
             f"{series.name} has grown from {first:.3g} to {values[-1]:.3g}",
             {"start": first, "now": values[-1]},
             confidence=0.9,
-            tentative=evidence.is_contest(series),
+            tentative=evidence.need_not_fall(series),
         )

@@ -4,7 +4,7 @@ from itertools import pairwise
 from statistics import median
 
 from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
-from pulse_agent.brain.evidence import Evidence
+from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series, Source
 from pulse_agent.brain.shape import resolution
@@ -76,4 +76,4 @@ def _weights_never_change(series: Series, evidence: Evidence) -> Observation | N
     if evidence.has_learned(series):
         return None
     message = f"{series.name} is recomputed, but the optimizer's parameters have never been written to"
-    return Observation(Severity.WARNING, message, {"readings": vitals.weights_still_for}, 0.85, tentative=True)
+    return Observation(Severity.WARNING, message, {"readings": vitals.weights_still_for}, 0.85, not has_lasted(series))

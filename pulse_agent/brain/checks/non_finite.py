@@ -50,7 +50,7 @@ def _is_habit(series: Series, evidence: Evidence, leading: bool) -> bool:
 
 
 def _is_sparse(series: Series) -> bool:
-    return series.longest_gap > 0 and (series.held_out or series.role is Role.SCORE)
+    return series.time is None and series.longest_gap > 0 and (series.held_out or series.role is Role.SCORE)
 
 
 def _may_be_unset(series: Series, evidence: Evidence, leading: bool) -> bool:
@@ -58,7 +58,8 @@ def _may_be_unset(series: Series, evidence: Evidence, leading: bool) -> bool:
     if series.source is Source.POLLED:
         return leading and not evidence.script.known and (series.held_out or series.last == math.inf)
     if series.held_out or series.role is Role.SCORE:
-        return leading or series.source is Source.LOGGED
+        in_table = series.time is None
+        return leading or (in_table and (series.stretch.count < 3 or series.longest_gap > 0))
     return leading and evidence.script.is_placeholder(series.name)
 
 

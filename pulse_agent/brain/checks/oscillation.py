@@ -33,7 +33,7 @@ class Oscillation(SeriesCheck):
             return None
         # Batches in a fixed order have a rhythm too, so a run that has learned needs wide swings.
         period = _period(values) if high > 2 * low or not evidence.has_learned(series) else None
-        if not (period or _overshoots(series, values)) or evidence.is_contest(series):
+        if not (period or _overshoots(series, values)) or evidence.need_not_fall(series):
             return None
         return Observation(
             Severity.WARNING,

@@ -24,7 +24,7 @@ class OutOfRange(SeriesCheck):
             return _score(series, value, evidence)
         if value < (0 if series.role is Role.RATE else -_ROUNDING) and _cannot_be_negative(series, evidence):
             return _found(series, value, "but it cannot be negative", 0.9)
-        if series.role is Role.LOSS and _runs_away(series) and not evidence.is_contest(series):
+        if series.role is Role.LOSS and _runs_away(series) and not evidence.need_not_fall(series):
             return _found(series, value, "and is falling without bound", 0.6, tentative=True)
         return None
 

@@ -1,17 +1,19 @@
 """A loss that does not come down."""
 
 import math
+from statistics import fmean
 
 from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, as_fraction, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series, Source
+from pulse_agent.brain.shape import split
 
 _TINY_RATE = 2e-6
 
 
 class Plateau(SeriesCheck):
-    """The training loss has never improved, or has stopped at the floor that a softmax before cross-entropy sets."""
+    """The training loss has never improved, or stopped near its start or at the floor that a doubled softmax sets."""
 
     id = "plateau"
     advice = "Check that the optimizer steps this model's parameters, and that the learning rate is not tiny."
@@ -40,8 +42,8 @@ class Plateau(SeriesCheck):
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         if series.held_out or series.non_finite_streak:
             return None
-        found = _at_softmax_floor(series, evidence) or _never_improved(series, evidence)
-        return None if found is None or evidence.is_contest(series) else found
+        found = _at_softmax_floor(series, evidence) or _never_improved(series, evidence) or _stalled(series, evidence)
+        return None if found is None or evidence.need_not_fall(series) else found
 
 
 def _never_improved(series: Series, evidence: Evidence) -> Observation | None:
@@ -61,6 +63,32 @@ def _never_improved(series: Series, evidence: Evidence) -> Observation | None:
         {"start": early, "now": late, "points": series.stretch.count},
         0.85 if sure else 0.4,
         tentative=not has_lasted(series) or evidence.is_warming_up(series),
+    )
+
+
+def _stalled(series: Series, evidence: Evidence) -> Observation | None:
+    """A run that converged on hard data also stops near its start, so this needs a tiny gain or a cause to warn."""
+    shape = series.shape
+    if len(shape.chunks) < 5 or not shape.fall or not 0 < shape.start / 2 < shape.level:
+        return None
+    rest = shape.levels[len(shape.levels) * 2 // 5 :]
+    first, second = map(fmean, split(rest, 2))
+    if abs(first - second) + 2 * shape.noise / math.sqrt(len(rest)) > 0.03 * second:
+        return None
+    losses = evidence.beside(series, Role.LOSS)
+    kept = min(loss.shape.thirds[1] / loss.shape.start for loss in losses if loss.shape.start > 0)
+    if kept < 0.5 or any(as_fraction(score, score.shape.level) > 0.8 for score in evidence.beside(series, Role.SCORE)):
+        return None
+    settled = abs(first - second) < 0.1 * shape.fall
+    explained = evidence.script.has_error(Plateau.causes)
+    if not settled or not (explained or series.saw_start):
+        return None
+    return Observation(
+        Severity.WARNING if explained or kept > 0.9 else Severity.INFO,
+        f"{series.name} stopped improving at {second:.4g}, having begun at {shape.start:.4g}",
+        {"start": shape.start, "now": second, "points": series.stretch.count},
+        0.8 if explained else 0.5,
+        tentative=not has_lasted(series),
     )
 
 

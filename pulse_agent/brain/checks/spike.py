@@ -35,10 +35,11 @@ class Spike(SeriesCheck):
         jumps = [at for at in range(first, len(values)) if values[at] > max(floor, 2.5 * min(values[at - 2 : at]))]
         for at in sorted(jumps, key=lambda at: -values[at])[:6]:
             before = values[max(0, at - _BASELINE) : at]
-            if _stands_out(before, values[at:], start) and not evidence.is_contest(series):
+            if _stands_out(before, values[at:], start) and not evidence.need_not_fall(series):
                 peak, usual = max(values[at : at + 4]), median(before[-5:])
-                message = f"{series.name} jumped from about {usual:.4g} to {peak:.4g}"
-                numbers = {"peak": peak, "usual": usual, "ratio": peak / usual}
+                step = next((b.last_step for b in reversed(series.buckets.items) if b.max >= peak), series.step)
+                message = f"{series.name} jumped from about {usual:.4g} to {peak:.4g} near {series.unit} {step:g}"
+                numbers = {"peak": peak, "usual": usual, "ratio": peak / usual, "step": step}
                 return Observation(Severity.WARNING, message, numbers, 0.9 if peak > 2 * start else 0.7)
         return None
 

@@ -42,7 +42,7 @@ class PrintedMetrics:
 
     pending: str = ""
     epoch: float | None = None
-    """From a heading such as `Epoch 3/10`, for the lines under it."""
+    """The last one named, as by a heading `Epoch 3/10`, for the lines that follow."""
     attempt: float | None = None
     drawn: dict[str, str] = field(default_factory=dict)
     """What the bar showed last. A redraw repeats old values, which are not new points."""
@@ -67,11 +67,8 @@ class PrintedMetrics:
             self.drawn = shown or self.drawn
         elif row.step is None and row.epoch is None and (leading := _LEADING_COUNT.match(line)):
             row.step = float(leading[1])
-        if not row.values and not bar:
-            self.epoch = self.epoch if row.epoch is None else row.epoch
-            self.attempt = self.attempt if row.attempt is None else row.attempt
-        row.epoch = self.epoch if row.epoch is None else row.epoch
-        row.attempt = self.attempt if row.attempt is None else row.attempt
+        row.epoch = self.epoch = self.epoch if row.epoch is None else row.epoch
+        row.attempt = self.attempt = self.attempt if row.attempt is None else row.attempt
         return row if row.values else None
 
 

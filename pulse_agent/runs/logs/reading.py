@@ -6,6 +6,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -169,9 +170,14 @@ class _TextLog:
         printed = PrintedMetrics().feed("\n".join([*lines[: 20 * _SNIFFED_LINES], ""]))
         table = Table(self.path, lines[:_SNIFFED_LINES])
         if table.header and 4 * len(printed) < len(sample) + 3 * (self.path.suffix.lower() in (".csv", ".tsv")):
-            return table.read
+            return partial(self._table_rows, table)
         parser = PrintedMetrics()
         return (lambda lines: parser.feed("\n".join([*lines, ""]))) if printed else None
+
+    def _table_rows(self, table: Table, lines: list[str]) -> list[Row]:
+        rows = table.read(lines)
+        self.damaged = table.damaged
+        return rows
 
     def _json_lines(self, lines: list[str]) -> list[Row]:
         rows = [json_logs.row_of_line(line, self.path) for line in lines if line.strip(" \t[]")]

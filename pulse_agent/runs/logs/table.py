@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ _SPELLINGS = {"#num!": math.nan, "#div/0!": math.nan, "∞": math.inf, "-∞": -
 _NOTATION = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys(" \u00a0\u202f\u2009\u200b'\u2019%", ""))
 _NAME_COLUMNS = ("tag", "metric", "name", "key")
 _SPLIT_COLUMNS = ("split", "phase", "mode", "stage", "set")
+_BOUNDS = ("__MIN", "__MAX")
+"""Columns that W&B adds to each metric."""
 _SUMMARY_ROWS = ("total", "sum", "mean", "average", "grand total")
 _COMMA_DECIMAL = re.compile(r"[-+]?(?:0,\d+|[\d.]*\d,(?:\d{1,2}|\d{4,})|\d+,\d+e[-+]?\d+)", re.IGNORECASE)
 _POINT_DECIMAL = re.compile(r"[-+]?(?:0?\.\d+|[\d,]*\d\.(?:\d{1,2}|\d{4,})|\d+\.\d+e[-+]?\d+)", re.IGNORECASE)
@@ -29,11 +32,16 @@ class Table:
         self.path = path
         layouts = [(_header_of(_cells(lines, delimiter)), delimiter) for delimiter in _DELIMITERS]
         (_, self.skip, self.header), self.delimiter = max(layouts, key=lambda layout: layout[0][0])
-        cells = [cell.translate(_NOTATION) for row in _cells(lines, self.delimiter)[self.skip :] for cell in row]
+        body = _cells(lines, self.delimiter)[self.skip :]
+        cells = [_usual(cell) for row in body for cell in row]
         commas, points = (sum(1 for c in cells if mark.fullmatch(c)) for mark in (_COMMA_DECIMAL, _POINT_DECIMAL))
         self.decimal_comma = commas > points or (commas == points and self.delimiter == ";")
         self.names = _distinct([re.sub(r"^.* - ", "", " ".join(cell.split()).lstrip("# ")) for cell in self.header])
         self.line = 0
+        self.damaged = 0
+        """Rows with a cell that should be a number, has digits, and is none."""
+        columns = {name: [row[at] for row in body if any(row[at : at + 1])] for at, name in enumerate(self.names)}
+        self.numeric = [name for name, column in columns.items() if 2 * sum(map(_is_number, column)) > len(column)]
 
     def read(self, lines: Sequence[str]) -> list[Row]:
         rows = []
@@ -47,15 +55,17 @@ class Table:
         numbers = {
             name: value
             for name, cell in cells.items()
-            if not name.endswith(("__MIN", "__MAX")) and (value := self._number(cell, name)) is not None
+            if not name.endswith(_BOUNDS) and (value := self._number(cell, name)) is not None
         }
+        unread = (cells.get(name, "") for name in self.numeric if name not in numbers and not name.endswith(_BOUNDS))
+        self.damaged += any(re.search(r"\d", cell) for cell in unread)
         if "" in numbers:
             numbers.setdefault("step" if not any(map(counter_name, numbers)) else "", numbers[""])
             del numbers[""]
         return shaped(numbers, cells, self.path)
 
     def _number(self, cell: str, column: str) -> float | None:
-        text = cell.translate(_NOTATION).lower().removeprefix("=").strip('"')
+        text = _usual(cell).removeprefix("=").strip('"')
         if tensor := re.match(r"(?:tensor|np\.float\d+)\(([^,)]+)", text):
             return _plain(tensor[1])
         if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
@@ -84,6 +94,11 @@ def shaped(numbers: dict[str, float], texts: dict[str, str], path: Path) -> Row:
     return row
 
 
+def _usual(cell: str) -> str:
+    """A number as Python would have written it, but for its decimal mark."""
+    return unicodedata.normalize("NFKC", cell).translate(_NOTATION).lower()
+
+
 def _plain(text: str) -> float | None:
     try:
         return _SPELLINGS[text] if text in _SPELLINGS else float(text)
@@ -102,7 +117,7 @@ def _cells(lines: Sequence[str], delimiter: str) -> list[list[str]]:
 
 
 def _is_number(cell: str) -> bool:
-    return _plain(re.sub(r"^tensor\(|[,.()]", "", cell.translate(_NOTATION).lower())) is not None
+    return _plain(re.sub(r"^tensor\(|[,.()]", "", _usual(cell))) is not None
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -130,5 +145,5 @@ def _distinct(names: list[str]) -> list[str]:
     distinct = []
     for name in names:
         seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})" if name else "unnamed__MIN")
+        distinct.append(name if seen[name] == 1 else f"{name or 'column'} ({seen[name]})")
     return distinct

@@ -43,6 +43,12 @@ def test_empty_cells_are_gaps_and_a_split_column_names_the_metric(tmp_path):
     assert points(MetricLog(tmp_path / "m.csv")) == [(1, {"train_loss": 0.5}), (1, {"val_loss": 0.75, "val_acc": 0.5})]
 
 
+def test_a_cell_that_cannot_be_read_is_counted(tmp_path):
+    (tmp_path / "m.csv").write_text("step,loss,note\n1,0.5,try 2\n2,about 0.4,\n3,0.25,\n")
+    log = MetricLog(tmp_path / "m.csv")
+    assert (len(points(log)), log.damaged) == (2, 1)
+
+
 def test_mixed_decimal_marks_are_refused_with_their_line(tmp_path):
     (tmp_path / "m.csv").write_text('step,loss\n1,0.5\n2,0.4\n3,"0,25"\n')
     with pytest.raises(BadInput, match=r"m\.csv:4: loss is '0,25'"):
