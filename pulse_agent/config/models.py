@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from pulse_agent.config.keys import Keys, NeedsTrust
 
 MAX_TURNS = 100
 MAX_COST = 5.0
 MAX_SECONDS = 3600.0
+_ADDRESS = Field(pattern="^https?://")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class ModelKeys(Keys):
     """The agent's model, by its litellm name."""
     approver: Annotated[str | None, NeedsTrust(unless=("human",))] = None
     """Who answers for flagged commands and edits: a model's name, or "human". By default, the agent's model."""
-    api_base: Annotated[str | None, NeedsTrust()] = None
+    api_base: Annotated[str | None, _ADDRESS, NeedsTrust()] = None
     """The address of the model's server, if it is not the provider's own."""
-    approver_api_base: Annotated[str | None, NeedsTrust()] = None
+    approver_api_base: Annotated[str | None, _ADDRESS, NeedsTrust()] = None
     """The address of the approver's server. By default, `api_base`."""
     tool_calls: Literal["auto", "native", "text"] = "auto"
     """How the model calls tools. "auto" tries native calls, and turns to text if the server refuses them."""

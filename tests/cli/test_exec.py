@@ -40,6 +40,7 @@ def test_json_lines_end_in_the_result(pulse, project, model_server):
         (call("write", path="a", content=""), ["go", "--approver", "human"], 4),
         ("unused", [" "], 2),
         ("unused", ["go", "--max-cost", "-1"], 2),
+        ("unused", ["go", "--api-base", "127.0.0.1:1"], 2),
         ("unused", ["go", "--resume", "nothing"], 2),
     ],
 )

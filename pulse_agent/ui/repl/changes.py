@@ -43,7 +43,7 @@ def diff(session: Session, words: list[str]) -> None:
 
 def fix(session: Session, words: list[str]) -> None:
     before = session.journal.history(1)
-    session.pulse("fix", *(words or ["."]))
+    session.pulse_on_paths("fix", words)
     if (after := session.journal.history(1)) != before:
         labels = [session.project.label(path) for path in after[0].paths]
         session.note(f"The user ran /fix, which changed {listed(labels, _NOTED_FILES)}.")

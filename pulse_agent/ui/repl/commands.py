@@ -70,7 +70,7 @@ COMMANDS = {
     "redo": Command("[ID]", "Bring back what was undone", lazily("changes", "redo")),
     "history": Command("", "List the changes", as_pulse("history")),
     "diff": Command("[ID]", "Show what the last task changed, or one change", lazily("changes", "diff")),
-    "lint": Command("[PATH...]", "Find training bugs", as_pulse("lint", ".")),
+    "lint": Command("[PATH...]", "Find training bugs", lambda session, words: session.pulse_on_paths("lint", words)),
     "fix": Command("[PATH...]", "Repair them", lazily("changes", "fix")),
     "model": Command("[NAME [URL]]", "Show or change the model", models.model),
     "approver": Command("[NAME]", 'Show or change who approves: a model, "human" or "default"', models.approver),

@@ -62,6 +62,10 @@ class Session:
         chosen = self.settings.model_dump(include={"model", "approver", "api_base"})
         self.run_pulse(words, chosen)
 
+    def pulse_on_paths(self, name: str, words: list[str]) -> None:
+        """With nothing but options, the command works on the folder that the user is in."""
+        self.pulse(name, *words, *(["."] if all(word.startswith("-") for word in words) else []))
+
     def note(self, text: str) -> None:
         self.conversation.note(text)
         self.save()
