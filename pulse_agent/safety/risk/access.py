@@ -5,62 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk import unknowns
+from pulse_agent.safety.risk.budget import bounded
+from pulse_agent.safety.risk.disk import Disk
 from pulse_agent.safety.risk.findings import Findings
-from pulse_agent.safety.risk.places import Place, Places, is_machine_fact, is_secret, is_stream
+from pulse_agent.safety.risk.places import Place, is_machine_fact, is_secret, is_stream
 from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, UNSET, TooMany, is_known, known_folder
 
-LONGEST_TEXT = 1_000_000
 WIPES = "it can wipe the home folder or the system"
 CHANGES_PULSE = "it changes Pulse's own state or settings"
 _ADDRESS = re.compile(r"(?!file:|sqlite:|env:)[a-z][a-z0-9+]{1,12}://(?!(localhost|127\.0\.0\.1)\b)")
 _ADDING = ("creates", "appends to", "adds files to")
 _MOST_TARGETS = 2000
 _OUTSIDE = (Place.OUTSIDE, Place.PULSE_HOME)
-
-
-@dataclass
-class Disk:
-    """The file system as the command will have left it so far."""
-
-    places: Places
-    written: dict[Path, str] = field(default_factory=dict)
-    """What a file now holds, or ANY. A folder stands for everything in it."""
-    links: dict[Path, Path] = field(default_factory=dict)
-    folders: set[Path] = field(default_factory=set)
-    deleted_at_home: set[str] = field(default_factory=set)
-
-    def resolve(self, path: Path, *, follow: bool = True) -> Path:
-        if not follow and path.name not in ("", ".."):
-            return self.resolve(path.parent) / path.name
-        real = Path(os.path.realpath(path))
-        for link, target in reversed(self.links.items()):
-            if real.is_relative_to(link):
-                real = Path(os.path.realpath(target / real.relative_to(link)))
-        return real
-
-    def is_folder(self, real: Path) -> bool:
-        return os.path.isdir(real) or real in self.folders or real == self.places.scratch
-
-    def text(self, real: Path) -> str | None:
-        """What a file holds: ANY if that cannot be known, None if there is no such file."""
-        if real in self.written:
-            return self.written[real]
-        if any(folder in self.written for folder in real.parents):
-            return ANY
-        if not os.path.lexists(real):
-            return None
-        try:
-            if not real.is_file() or real.stat().st_size > LONGEST_TEXT:
-                return ANY
-            text = real.read_bytes().decode("utf-8-sig", "replace")
-        except OSError:
-            return ANY
-        return text if is_known(text) and "\0" not in text else ANY
 
 
 @dataclass(frozen=True)
@@ -83,6 +44,10 @@ class Access:
         path = self.locate(word)
         return self.disk.text(path) if path else ANY
 
+    def entry(self, word: str) -> None:
+        """Only whether it is there."""
+        self.stat(word.rstrip("/") or word)
+
     def stat(self, word: str) -> None:
         """As `look`, but a link itself and not what it leads to."""
         self._inspect(word, "looks at", follow=word.endswith(("/", "/.")))
@@ -97,9 +62,10 @@ class Access:
     def mention(self, word: str) -> None:
         """An argument of unknown meaning, which counts only if it looks like an address or a path that leads out."""
         for value in re.split(r"[=,]", word.replace(UNSET, ""))[:50]:
-            if _ADDRESS.match(value):
-                self.findings.flag(Kind.OUTSIDE, f"{self.actor} is given the network address {{}}", value)
+            if self._is_address(value):
                 continue
+            if found := re.fullmatch(r"[\w~^@{}/.-]+:(.+)", value):  # As in `git show HEAD:.env`.
+                value = found[1] if is_secret(Path(found[1])) else value
             value = os.path.expanduser(value) if value.startswith("~/") else value
             if is_known(value[:1]) and "\n" not in value and (self.cwd or "/" in value):
                 # It may be where the program saves its output.
@@ -116,7 +82,7 @@ class Access:
     def append(self, word: str, content: str = ANY) -> None:
         for path in self._changing(word, "appends to"):
             self.findings.also_changed += [path] if os.path.isfile(path) else []
-            self.disk.written[path] = (self.disk.text(path) or "") + content
+            self.disk.written[path] = bounded((self.disk.text(path) or "") + content)
 
     def write(self, word: str, content: str = ANY, verb: str = "overwrites") -> None:
         for path in self._changing(_stamped(word), "writes"):
@@ -159,12 +125,17 @@ class Access:
         if self.disk.deleted_at_home and self.disk.deleted_at_home.issuperset(_visible(home) or [""]):
             self.findings.person_only.append(WIPES)
 
+    def _is_address(self, word: str) -> bool:
+        if found := _ADDRESS.match(word):
+            self.findings.flag(Kind.OUTSIDE, f"{self.actor} is given the network address {{}}", word)
+        return bool(found)
+
     def _matters(self, path: Path) -> bool:
         return self.disk.places.of(path) is not Place.SCRATCH
 
     def _inspect(self, word: str, verb: str, *, secrets: bool = False, follow: bool = True) -> bool:
         """Flag what leads outside or to a credential, and say whether anything leads outside."""
-        if word == "-" or is_stream(word) or is_machine_fact(word):
+        if word == "-" or is_stream(word) or is_machine_fact(word) or self._is_address(word):
             return False
         outside = False
         for path in self._paths(word, changing=False, follow=follow):
@@ -177,7 +148,7 @@ class Access:
 
     def _changing(self, word: str, verb: str, *, removes: bool = False) -> list[Path]:
         """The paths that a change to `word` may reach, after flagging those that are not the command's to change."""
-        if is_stream(word) and not removes:
+        if (is_stream(word) and not removes) or self._is_address(word):
             return []
         follow = word.endswith(("/", "/.")) or not (removes or DEEP in word)
         paths = self._paths(word, changing=True, follow=follow)

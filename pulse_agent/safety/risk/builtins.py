@@ -26,7 +26,9 @@ _ACTIVATION = re.compile(r"(.*/)?(bin/activate|etc/profile\.d/(conda|mamba)\.sh)
 
 def assign(call: Call, name: str, value: str, *, exported: bool) -> State:
     """Set a variable, and judge what that does to the programs that follow."""
-    if _STEERING.fullmatch(name) and not (name == "PYTEST_ADDOPTS" and "basetemp" not in value):
+    if re.search(r"\[(\$\(|`)", value):
+        call.flag(Kind.OPAQUE, "puts a command in {}, which arithmetic would run", name)
+    elif _STEERING.fullmatch(name) and not (name == "PYTEST_ADDOPTS" and "basetemp" not in value):
         call.flag(Kind.OPAQUE, "sets {}, which changes what other programs run", name)
     elif name in _COMMANDS:
         call.run_shell(value)

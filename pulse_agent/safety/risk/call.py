@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from pulse_agent.safety.assessment import Kind
-from pulse_agent.safety.risk.access import Access, Disk
+from pulse_agent.safety.risk.access import Access
+from pulse_agent.safety.risk.disk import Disk
 from pulse_agent.safety.risk.findings import Findings
 from pulse_agent.safety.risk.state import State
 from pulse_agent.safety.risk.unknowns import ANY
@@ -26,6 +27,8 @@ class Shell(Protocol):
     def run_source(self, source: str, state: State, stdin: str = "") -> list[State]: ...
 
     def run_argv(self, argv: Sequence[str], state: State, stdin: str = "") -> list[State]: ...
+
+    def sequence(self, nodes: Iterable[Node], states: list[State], stdin: str) -> list[State]: ...
 
     def substitute(self, node: Node, state: State) -> str: ...
 

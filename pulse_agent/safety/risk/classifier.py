@@ -1,13 +1,15 @@
 """Runs the interpreter over a command, and makes sure that whatever it cannot follow comes out flagged."""
 
 import os
+import re
 from pathlib import Path
 
 from pulse_agent.project import Project
 from pulse_agent.safety.assessment import Assessment, Kind
 from pulse_agent.safety.risk.access import Access
+from pulse_agent.safety.risk.budget import TooInvolved
 from pulse_agent.safety.risk.facts import CanKeep, Census
-from pulse_agent.safety.risk.interpreter import Interpreter, TooInvolved
+from pulse_agent.safety.risk.interpreter import Interpreter
 from pulse_agent.safety.risk.state import State
 from pulse_agent.safety.risk.unknowns import is_known
 from pulse_agent.system import shells
@@ -30,7 +32,7 @@ def assess(command: str, project: Project, cwd: Path, can_keep: CanKeep) -> Asse
 
 
 def _follow(command: str, shell: Interpreter, cwd: Path) -> None:
-    if "\0" in command or not is_known(command):
+    if re.search("[\0\ud800-\udfff]", command) or not is_known(command):
         shell.findings.flag(Kind.OPAQUE, "the command holds characters that are not text")
         return
     Access("the shell", cwd, shell.disk, shell.findings).look(".")

@@ -11,6 +11,7 @@ from pulse_agent.safety.risk.arguments import Arguments, sort_arguments
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.handlers import HANDLERS
 from pulse_agent.safety.risk.handlers.scripts import run_file
+from pulse_agent.safety.risk.handlers.wrappers import ENVIRONMENT
 from pulse_agent.safety.risk.places import Place
 from pulse_agent.safety.risk.table import CHANGING_ROLES, Program, programs
 from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, is_environment, is_known, shown
@@ -25,8 +26,13 @@ _SYSTEM_FOLDERS = (
     "/usr/local/cuda/bin",
 )
 _VERSIONED = re.compile(r"(python|pip|pypy|ipython|gcc|g\+\+|clang)-?[\d.]+t?|(mkfs)\.\w+")
-_PRINTED = {"name": f"{NAME}\n", "number": f"{NUMBER}\n", "stamp": f"{STAMP}\n", "nothing": ""}
-_ASKS_ABOUT_ITSELF = (("--help",), ("--version",))
+_PRINTED = {
+    "name": f"{NAME}\n",
+    "number": f"{NUMBER}\n",
+    "stamp": f"{STAMP}\n",
+    "numbered": f"{NUMBER}:{ANY}\n",
+    "nothing": "",
+}
 
 
 def judge(call: Call) -> None:
@@ -46,10 +52,12 @@ def judge(call: Call) -> None:
 
 
 def apply(call: Call, program: Program) -> None:
-    if call.arguments in _ASKS_ABOUT_ITSELF:
+    if call.arguments == ("--version",):
         return
     in_order = bool(program.sub) or program.operands[-1] == "command"
     given = sort_arguments(call.arguments, program, in_order=in_order)
+    if given.has("--help") and not given.operands:
+        return
     variant = next((then for options, then in program.when if given.has(*options)), None)
     entry = variant or (program.bare if program.bare and not given.operands else program)
     dry = given.has(*entry.unless)
@@ -90,6 +98,8 @@ def _operands(call: Call, program: Program, given: Arguments, dry: bool) -> None
             call.run(words[index:])
             return
         _use(call, role, word, dry)
+    if call.stdin == ENVIRONMENT and any(re.search("(?i)key|token|secret|passw", word) for word in call.arguments):
+        call.flag(Kind.OUTSIDE, "searches the environment for credentials")
     call.shell.print(_output(call, program, words[len(roles) - 1 :]))
 
 
@@ -150,6 +160,8 @@ def _output(call: Call, program: Program, paths: list[str]) -> str:
             return "".join(f"{word}/{DEEP}/{NAME}\n" if word in inner else f"{word}\n" for word in paths)
         case "tracked":
             return f"{DEEP}/{NAME}\n"
+        case "operands":
+            return "".join(f"{word}\n" for word in paths)
         case "root":
             return f"{_git_top(call) or ANY}\n"
         case "paths":

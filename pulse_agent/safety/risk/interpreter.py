@@ -1,57 +1,50 @@
 """Walks a command as bash would run it, without running anything, and hands each program over to be judged."""
 
 import contextlib
-import re
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tree_sitter import Node
 
 from pulse_agent.project import Project
 from pulse_agent.safety.assessment import Kind
-from pulse_agent.safety.risk.access import Access, Disk
-from pulse_agent.safety.risk.builtins import BUILTINS, assign
+from pulse_agent.safety.risk.access import Access
+from pulse_agent.safety.risk.budget import LONGEST_TEXT, Budget, TooInvolved, bounded
+from pulse_agent.safety.risk.builtins import BUILTINS
 from pulse_agent.safety.risk.call import Call
+from pulse_agent.safety.risk.compounds import assignment, call_function, run_compound
+from pulse_agent.safety.risk.disk import Disk
 from pulse_agent.safety.risk.dispatch import judge
 from pulse_agent.safety.risk.findings import Findings
 from pulse_agent.safety.risk.grammar import Stage, between, parse, pipelines, text_of
 from pulse_agent.safety.risk.places import Places
 from pulse_agent.safety.risk.redirects import Redirects
 from pulse_agent.safety.risk.rewriting import rewrite
-from pulse_agent.safety.risk.state import NEXT_FIELD, State, merge
-from pulse_agent.safety.risk.unknowns import ANY, NAME, NUMBER, UNSET
-from pulse_agent.safety.risk.words import LONGEST_VALUE, Words
+from pulse_agent.safety.risk.state import State, merge
+from pulse_agent.safety.risk.unknowns import ANY
+from pulse_agent.safety.risk.words import Words
 from pulse_agent.system.environment import command_environment
 
-MOST_STEPS = 20_000
-MOST_SECONDS = 5.0
 DEEPEST = 20
-
-_GROUPS = ("program", "compound_statement", "do_group", "else_clause", "ERROR")
-
-
-class TooInvolved(Exception):
-    """Following the command further would take too long."""
+MOST_PIPES = 5000  # tree-sitter takes quadratic time over a broken pipeline, and cannot be interrupted.
 
 
 class Interpreter:
     def __init__(self, project: Project) -> None:
         self.findings = Findings()
-        self.disk = Disk(Places(project))
+        self.disk = Disk(Places(project), Budget())
         self.environment = command_environment({"TMPDIR": str(self.disk.places.scratch)})
         self._printed: list[list[str]] = [[]]
-        self._steps = self._depth = 0
-        self._deadline = time.thread_time() + MOST_SECONDS
+        self._depth = 0
 
     def run_source(self, source: str, state: State, stdin: str = "") -> list[State]:
-        if len(source) > LONGEST_VALUE:
+        if source.count("|") > MOST_PIPES:
             raise TooInvolved
-        tree = parse(rewrite(source))
+        tree = parse(rewrite(bounded(source)))
         if tree.has_error:
             self.findings.flag(Kind.OPAQUE, "the shell syntax could not be understood")
         with self._deeper():
-            return self._sequence(tree.children, [state], stdin)
+            return self.sequence(tree.children, [state], stdin)
 
     def run_argv(self, argv: Sequence[str], state: State, stdin: str = "") -> list[State]:
         self.spend()
@@ -61,7 +54,7 @@ class Interpreter:
         call = Call(argv[0], tuple(argv[1:]), state, stdin, self)
         with self._deeper():
             if body := state.functions.get(call.name):
-                return self._call_function(body, call)
+                return call_function(body, call)
             if builtin := BUILTINS.get(call.name):
                 return builtin(call) or [state]
             with self._capture() as printed:
@@ -72,19 +65,17 @@ class Interpreter:
     def substitute(self, node: Node, state: State) -> str:
         """What `$(…)` or `<(…)` prints."""
         with self._capture() as printed:
-            self._sequence(node.children, [state], ANY)
+            self.sequence(node.children, [state], ANY)
         return _one_text(printed).rstrip("\n")
 
     def print(self, text: str) -> None:
-        self._printed[-1].append(text)
+        self._printed[-1].append(text if len(text) <= LONGEST_TEXT else ANY)
 
     def misread(self, text: str) -> None:
         self.findings.flag(Kind.OPAQUE, "this part could not be understood: {}", text.strip())
 
     def spend(self) -> None:
-        self._steps += 1
-        if self._steps > MOST_STEPS or time.thread_time() > self._deadline:
-            raise TooInvolved
+        self.disk.budget.spend()
 
     @contextlib.contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -100,7 +91,7 @@ class Interpreter:
         yield self._printed[-1]
         self._printed.pop()
 
-    def _sequence(self, nodes: Iterable[Node], states: list[State], stdin: str) -> list[State]:
+    def sequence(self, nodes: Iterable[Node], states: list[State], stdin: str) -> list[State]:
         before = states
         for node in nodes:
             if node.type == "&":
@@ -151,7 +142,7 @@ class Interpreter:
             else:
                 if redirects.arguments:
                     self.misread(" ".join(redirects.arguments))
-                after = self._compound(node, state, redirects.stdin)
+                after = run_compound(self, node, state, redirects.stdin)
         if not redirects.deliver(_one_text(printed)):
             self._printed[-1] += printed
         return after
@@ -165,126 +156,13 @@ class Interpreter:
         argv = [*Words(self, state).fields(parts), *redirects.arguments]
         inner = state
         for setting in settings:
-            inner = self._assignment(setting, inner, exported=True)
+            inner = assignment(self, setting, inner, exported=True)
         after = self.run_argv(argv, inner, redirects.stdin)
         if not argv or not settings:
             return after
         temporary = {text_of(setting.child_by_field_name("name")) for setting in settings}
         kept = [{name: value for name, value in each.variables.items() if name not in temporary} for each in after]
         return [replace(each, variables={**state.variables, **own}) for each, own in zip(after, kept, strict=True)]
-
-    def _compound(self, node: Node, state: State, stdin: str) -> list[State]:
-        handlers: dict[str, Callable[[Node, State, str], list[State]]] = {
-            "subshell": self._subshell,
-            "if_statement": self._if,
-            "case_statement": self._case,
-            "for_statement": self._for,
-            "while_statement": self._while,
-            "c_style_for_statement": self._counted,
-            "function_definition": self._function,
-            "declaration_command": self._declaration,
-            "variable_assignments": self._declaration,
-        }
-        if node.type in handlers:
-            return handlers[node.type](node, state, stdin)
-        if node.type == "variable_assignment":
-            return [self._assignment(node, state, exported=False)]
-        if node.type == "unset_command":
-            Words(self, state).scan(node)
-            return [state.assign({text_of(child): UNSET for child in node.named_children})]
-        if node.type == "test_command" or text_of(node).startswith("(("):
-            Words(self, state).scan(node)
-            return [replace(state, succeeded=None)]
-        if node.type not in _GROUPS:
-            self.misread(text_of(node))
-        return self._sequence(node.children, [state], stdin)
-
-    def _assignment(self, node: Node, state: State, *, exported: bool) -> State:
-        words = Words(self, state)
-        target, source = node.child_by_field_name("name"), node.child_by_field_name("value")
-        name, value = text_of(target), words.value(source)
-        if target and target.type == "subscript":
-            words.scan(target)
-            name, value = name.partition("[")[0], ANY
-        elif any(child.type == "+=" for child in node.children):
-            earlier = words.variable(name).replace(UNSET, "")
-            value = earlier + NEXT_FIELD * bool(earlier and source and source.type == "array") + value
-        return assign(Call("the command", (), state, "", self), name, value, exported=exported)
-
-    def _declaration(self, node: Node, state: State, stdin: str) -> list[State]:
-        keyword = node.children[0].type
-        for child in node.named_children:
-            if child.type == "variable_assignment":
-                state = self._assignment(child, state, exported=keyword == "export")
-            elif child.type != "variable_name":
-                call = Call(keyword, tuple(Words(self, state).fields([child])), state, stdin, self)
-                state = (BUILTINS["declare"](call) or [state])[0]
-        return [state]
-
-    def _subshell(self, node: Node, state: State, stdin: str) -> list[State]:
-        self._sequence(node.children, [state], stdin)
-        return [replace(state, succeeded=None)]
-
-    def _if(self, node: Node, state: State, stdin: str) -> list[State]:
-        untaken, ends = [state], []
-        for clause in (node, *(child for child in node.children if child.type == "elif_clause")):
-            parts = [child for child in clause.children if child.type not in ("elif_clause", "else_clause")]
-            then = next((index for index, child in enumerate(parts) if child.type == "then"), 0)
-            tested = self._sequence(parts[:then], untaken, stdin)
-            ends += self._sequence(parts[then:], tested, stdin)
-            untaken = tested
-        otherwise = [child for child in node.children if child.type == "else_clause"]
-        return merge([*ends, *self._sequence(otherwise, untaken, stdin)])
-
-    def _case(self, node: Node, state: State, stdin: str) -> list[State]:
-        ends = [state]
-        for item in node.named_children:
-            patterns = item.children_by_field_name("value") if item.type == "case_item" else [item]
-            for pattern in patterns:
-                Words(self, state).scan(pattern)
-            if item.type == "case_item":
-                ends += self._sequence([child for child in item.children if child not in patterns], [state], stdin)
-        return merge(ends)
-
-    def _for(self, node: Node, state: State, stdin: str) -> list[State]:
-        name = text_of(node.child_by_field_name("variable"))
-        listed = node.children_by_field_name("value")
-        states = [state]
-        for value in (Words(self, state).fields(listed) if listed else state.arguments[1:]) or [NAME]:
-            starting = [each if each.leaving else each.assign({name: value}) for each in states]
-            after = self._sequence(node.children_by_field_name("body"), starting, stdin)
-            states = [each.arriving("continue") for each in after]
-        return [each.arriving("break") for each in states]
-
-    def _while(self, node: Node, state: State, stdin: str) -> list[State]:
-        """Each line of the input gets a round, and there are two at least, to see what one does to the next."""
-        lines = list(dict.fromkeys(stdin.splitlines())) if re.search(r"\bread\b", text_of(node)) else [stdin]
-        states = [state]
-        for line in lines if 1 < len(lines) <= 100 else [ANY if len(lines) > 1 else "".join(lines)] * 2:
-            after = self._sequence(node.children, states, line)
-            states = merge([*states, *(each.arriving("break", "continue") for each in after)])
-        return states
-
-    def _counted(self, node: Node, state: State, stdin: str) -> list[State]:
-        body = node.children_by_field_name("body")
-        for child in node.named_children:
-            if child not in body:
-                Words(self, state).scan(child)
-                state = state.assign(dict.fromkeys(re.findall(r"(\w+) *=", text_of(child)), NUMBER))
-        return [each.arriving("break", "continue") for each in self._sequence(body * 2, [state], stdin)]
-
-    def _call_function(self, body: Node, call: Call) -> list[State]:
-        state = call.state
-        after = self._statement(body, replace(state, arguments=(state.arguments[0], *call.arguments)), call.stdin)
-        declared = " ".join(re.findall(r"\b(?:local|declare|typeset) [^;\n]*", text_of(body)))
-        outer = {name: call.variable(name) or UNSET for name in re.findall(r" (\w+)", declared)}
-        return [replace(each.arriving("return").assign(outer), arguments=state.arguments) for each in after]
-
-    def _function(self, node: Node, state: State, stdin: str) -> list[State]:
-        name, body = text_of(node.child_by_field_name("name")), node.child_by_field_name("body")
-        if name == "command_not_found_handle" or body is None:
-            self.misread(name)
-        return [replace(state, functions={**state.functions, name: body})] if body else [state]
 
 
 def _one_text(printed: list[str]) -> str:

@@ -113,6 +113,8 @@ class _Rewriter:
             if not depth:
                 self.position = found.end()
                 break
+        else:
+            self.position = len(self.source)
         return token + self.source[start : self.position]
 
     def _arithmetic(self, token: str) -> str:

@@ -10,7 +10,7 @@ from importlib import resources
 from typing import Any
 
 CHANGING_ROLES = ("create", "folder", "append", "write", "prefix", "edit", "reformat", "delete")
-ROLES = ("text", "mention", "stat", "look", "read", "follow", *CHANGING_ROLES, "chdir", "shell", "program")
+ROLES = ("text", "mention", "entry", "stat", "look", "read", "follow", *CHANGING_ROLES, "chdir", "shell", "program")
 """What an operand or an option's value can be to a program."""
 
 

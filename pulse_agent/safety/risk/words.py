@@ -12,6 +12,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from pulse_agent.safety.assessment import Kind
+from pulse_agent.safety.risk.budget import bounded
 from pulse_agent.safety.risk.call import Shell
 from pulse_agent.safety.risk.grammar import between, parse, text_of
 from pulse_agent.safety.risk.places import is_secret_variable
@@ -20,7 +21,7 @@ from pulse_agent.safety.risk.state import NEXT_FIELD, State
 from pulse_agent.safety.risk.unknowns import ANY, NAME, NUMBER, STAMP, UNSET, TooMany, expand_glob, from_glob, is_known
 
 MOST_WORDS = 200
-LONGEST_VALUE = 200_000
+_LONGEST_PATTERN = 1024
 
 # Characters that are special only when unquoted are swapped for stand-ins until their turn comes.
 _SPECIAL = "*?[]{,}~"
@@ -55,7 +56,7 @@ class Words:
         for index, node in enumerate(nodes):
             touches = index and nodes[index - 1].end_byte == node.start_byte
             words.append((words.pop() if touches else "") + self._expand(node))
-        parts = (part for word in words for each in _unbrace(word) for part in each.split(NEXT_FIELD) if part)
+        parts = (part for word in words for each in _unbrace(bounded(word)) for part in each.split(NEXT_FIELD) if part)
         return [name for part in parts for name in self._glob(self._untilde(part))]
 
     def value(self, node: Node | None) -> str:
@@ -130,7 +131,7 @@ class Words:
         text = "".join(pieces) + self._literal(between(node, position, max(position, node.end_byte - 1)))
         if not text and "@" in text_of(node):
             return ""
-        return _QUOTED + text.replace(NEXT_FIELD, NEXT_FIELD + _QUOTED)
+        return _QUOTED + bounded(text).replace(NEXT_FIELD, NEXT_FIELD + _QUOTED)
 
     def _literal(self, text: str) -> str:
         if any(found[1] for found in _UNREAD.finditer(text)):
@@ -138,7 +139,8 @@ class Words:
         return re.sub(r'\\([$`"\\])', r"\1", text)
 
     def _unquoted(self, value: str, split: bool) -> str:
-        value = value if len(value) <= LONGEST_VALUE else ANY
+        self.shell.spend()
+        bounded(value)
         if not split:
             return value
         separators = dict.fromkeys(self.state.variables.get("IFS", " \t\n"), NEXT_FIELD)
@@ -180,7 +182,10 @@ class Words:
         return (found[1] or "") + (f"/home/{found[2]}" if home.startswith("~") else home) + word[found.end() :]
 
     def _glob(self, word: str) -> Iterable[str]:
+        self.shell.spend()
         plain = word.translate(_RESTORE)
+        if len(word) > _LONGEST_PATTERN:
+            return [from_glob(plain)] if _STAR in word else [plain]
         if not re.search(f"[{_STAR}{_QUESTION}{_BRACKET}]", word) or plain.startswith("-"):
             return [plain]
         cwd = self.state.cwd
@@ -209,6 +214,8 @@ def _unescape(text: str) -> str:
 def _unbrace(word: str) -> list[str]:
     done, waiting = [], [word]
     for _ in range(10 * MOST_WORDS):
+        if len(waiting) > 10 * MOST_WORDS:
+            break
         if not waiting:
             return list(dict.fromkeys(done))
         word = waiting.pop()
@@ -247,7 +254,7 @@ def _operate(value: str, operator: str, operand: str) -> str:
         return "" if missing else operand
     if sign == "?":
         return value
-    if not is_known(operand) or len(value) > 1000 or operand.count("*") > 4:
+    if not is_known(operand) or max(len(value), len(operand)) > 1000 or operand.count("*") > 4:
         return ANY
     if sign == "/":
         old, _, new = operand.partition("/")

@@ -13,6 +13,7 @@ HANDLERS: dict[str, Callable[[Call, Arguments], None]] = {
     "compress": archives.compress,
     "converter": copying.converter,
     "copy": copying.copy,
+    "cut": filters.cut,
     "dd": copying.dd,
     "decompress": archives.decompress,
     "download": copying.download,

@@ -7,6 +7,7 @@ from pulse_agent.safety.risk.arguments import Arguments
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.unknowns import ANY, NUMBER
 
+_LONGEST_SCRIPT = 10_000
 _SED_ADDRESS = (
     rf"(?:[\d$,~+!\s{NUMBER}]|/(?:\\.|\[[^\]\n\\]*\]|[^/\\\n])*+/[IM]*|\\(?P<d>[^\n])(?:\\.|(?!(?P=d))[^\\])*+(?P=d))*+"
 )
@@ -70,6 +71,16 @@ def perl(call: Call, given: Arguments) -> None:
     _inputs(call, given.operands, in_place=given.has("-i"))
 
 
+def cut(call: Call, given: Arguments) -> None:
+    """Knows the idiom `grep -n … | cut -d: -f1`, whose result often goes into a sed script."""
+    _inputs(call, given.operands, in_place=False, prints=f"{NUMBER}\n" if _takes_line_number(call, given) else ANY)
+
+
+def _takes_line_number(call: Call, given: Arguments) -> bool:
+    first_field = given.values("-d") == [":"] and given.values("-f") == ["1"]
+    return first_field and not given.operands and call.stdin.startswith(f"{NUMBER}:")
+
+
 def sql(call: Call, given: Arguments) -> None:
     database, *queries = given.operands or [""]
     text = ";".join([*queries, *given.values("-c", "-cmd")]) or call.stdin
@@ -87,10 +98,11 @@ def sql(call: Call, given: Arguments) -> None:
 def _scripts(call: Call, given: Arguments, operands: list[str], inline: tuple[str, ...]) -> list[str]:
     """The program text: from options and files, or else the first operand, which is then taken off `operands`."""
     scripts = [*given.values(*inline), *(call.files.text(word) or ANY for word in given.values("-f", "--file"))]
-    return scripts or ([operands.pop(0)] if operands else [])
+    scripts = scripts or ([operands.pop(0)] if operands else [])
+    return scripts if sum(map(len, scripts)) <= _LONGEST_SCRIPT else [ANY]
 
 
-def _inputs(call: Call, words: list[str], *, in_place: bool) -> None:
+def _inputs(call: Call, words: list[str], *, in_place: bool, prints: str = ANY) -> None:
     for word in words:
         (call.files.edit if in_place else call.files.read)(word)
-    call.shell.print(ANY)
+    call.shell.print(prints)

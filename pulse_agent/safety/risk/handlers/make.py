@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.arguments import Arguments
+from pulse_agent.safety.risk.budget import bounded
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.handlers.scripts import script_text
 from pulse_agent.safety.risk.unknowns import ANY, NAME, from_glob
@@ -51,7 +52,7 @@ class _Makefile:
 
     def load(self, word: str) -> None:
         self.call.shell.spend()
-        text = script_text(self.call, word) or ""
+        text = (script_text(self.call, word) or "").replace("\r\n", "\n")
         text = re.sub(r"(?ms)^define\s+(\S+)[^\n]*\n(.*?)^endef", self._define, text.replace("\\\n", " "))
         current: list[_Rule] = []
         in_else: list[bool] = []
@@ -105,7 +106,7 @@ class _Makefile:
             value = "$" if inner == "$" else ANY if depth > _DEEPEST else self._value(inner, local or {}, depth + 1)
             pieces += [text[position:start], value]
             position = end
-        return "".join(pieces) + text[position:]
+        return bounded("".join(pieces) + text[position:])
 
     def _value(self, inner: str, local: dict[str, str], depth: int) -> str:
         function, space, argument = self.expand(inner, local, depth).partition(" ")

@@ -12,6 +12,8 @@ from pulse_agent.safety.risk.places import is_secret_variable
 from pulse_agent.safety.risk.table import programs
 from pulse_agent.safety.risk.unknowns import ANY
 
+ENVIRONMENT = f"{ANY}={ANY}\n"
+"""What `env` prints."""
 # More likely the name of a session, a job or a partition than a program.
 _ALSO_PLAIN_WORDS = ("test", "batch", "tune", "ml", "w", "top", "task", "module", "code", "host", "init")
 
@@ -24,13 +26,13 @@ def env(call: Call, given: Arguments) -> None:
     if words:
         call.run(words)
     else:
-        call.shell.print(ANY)
+        call.shell.print(ENVIRONMENT)
 
 
 def printenv(call: Call, given: Arguments) -> None:
     for name in filter(is_secret_variable, given.operands):
         call.flag(Kind.OUTSIDE, "prints the credential in {}", f"${name}")
-    call.shell.print(ANY)
+    call.shell.print(ANY if given.operands else ENVIRONMENT)
 
 
 def joined(call: Call, given: Arguments) -> None:

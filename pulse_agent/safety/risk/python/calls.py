@@ -12,8 +12,8 @@ FUNCTIONS = _by_name(
         "delete": "os.remove os.unlink os.rmdir os.removedirs shutil.rmtree send2trash.send2trash "
         "tensorflow.io.gfile.rmtree tensorflow.io.gfile.remove distutils.dir_util.remove_tree",
         "move save": "os.rename os.renames os.replace shutil.move",
-        "read save": "shutil.copy shutil.copy2 shutil.copyfile shutil.copytree shutil.unpack_archive "
-        "os.link os.symlink",
+        "read save": "shutil.copy shutil.copy2 shutil.copyfile shutil.copytree os.link os.symlink",
+        "read unpack": "shutil.unpack_archive",
         "edit": "os.truncate os.chmod os.chown shutil.chown",
         "create": "os.mkdir os.makedirs",
         "look": "os.listdir os.scandir os.walk glob.glob glob.iglob",
@@ -43,7 +43,8 @@ METHODS = _by_name(
         "look": "iterdir glob rglob",
         "create": "mkdir touch symlink_to hardlink_to",
         "edit": "chmod",
-        "text save": "to_csv to_json to_parquet to_pickle savefig save save_pretrained tofile extractall",
+        "text save": "to_csv to_json to_parquet to_pickle savefig save save_pretrained tofile",
+        "text unpack": "extractall",
     }
 )
 """The first role is that of the object."""
@@ -67,6 +68,7 @@ FLAGGED = {
 }
 FLAGGED_INLINE = {
     r"socket\.socket|huggingface_hub\.(\w+_download|login|HfApi)|torch\.hub\.\w+|wandb\.(Api|login)": _NETWORK,
+    r"dotenv\.(dotenv_values|get_key|load_dotenv)|keyring\.\w+|netrc\.netrc": (Kind.OUTSIDE, "reads credentials"),
     r"psutil\.Process\.(kill|terminate)": _SIGNALS,
     r"os\.fork": (Kind.BACKGROUND, "starts another process"),
     r"ctypes\.\w+.*|marshal\.loads|pickle\.loads|compile|fileinput\.input|git\.Repo": _HIDDEN,

@@ -21,7 +21,7 @@ from pulse_agent.safety.risk.python.calls import (
     TAKES_TEXT,
 )
 from pulse_agent.safety.risk.python.values import Values
-from pulse_agent.safety.risk.unknowns import ANY, NAME, is_known
+from pulse_agent.safety.risk.unknowns import ANY, NAME, RESERVED, is_known
 
 _SOURCE_SUFFIXES = (".py", ".sh", ".ipynb", ".toml", ".cfg", ".gitignore", "Makefile")
 _PATH_KEYWORDS = ("file", "path", "src", "dst", "f", "args", "cmd", "name", "fname", "path_or_buf", "filename")
@@ -55,6 +55,8 @@ class Effects:
             if method in SURELY_ON_PATHS or METHODS[method][0] == "text" or self.values.is_path(owner):
                 unbound = self.values.dotted(owner) == "pathlib.Path"
                 name, roles, arguments = method, METHODS[method], arguments if unbound else [owner, *arguments]
+        if roles and roles[-1] == "unpack":
+            arguments.append(ast.Constant("."))
         for role, argument in zip(roles or (), arguments, strict=False):
             self._use(replace(self.call, name=name), role, argument, node, arguments)
         if self.inline and roles is None and not re.fullmatch(TAKES_TEXT, name.rpartition(".")[2]):
@@ -96,6 +98,8 @@ class Effects:
                 self._save(call, word)
             case "command":
                 self._command(call, argument, node)
+            case "unpack" if self.inline:
+                call.files.unpack(word, None)
             case "variable":
                 self.of_variable(word)
             case "chdir" if self.inline or is_known(word):
@@ -127,7 +131,7 @@ class Effects:
         if self.inline or (is_known(word) and word.endswith(_SOURCE_SUFFIXES)):
             call.files.write(word)
         elif not word.startswith(ANY):
-            call.files.create(word.replace(ANY, "_").replace(NAME, "_"), "writes")
+            call.files.create(RESERVED.sub("_", word), "writes")
 
     def _command(self, call: Call, argument: ast.expr, node: ast.Call) -> None:
         options = {keyword.arg: keyword.value for keyword in node.keywords}

@@ -7,11 +7,16 @@ from pathlib import Path
 
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.python.calls import POWERFUL_MODULES
-from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, STAMP, from_glob
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, from_glob
 
 _SAME = {"str", "sorted", "list", "reversed", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath"}
 _JOINS = {"os.path.join", "pathlib.Path", "pathlib.PosixPath", "pathlib.PurePath"}
+_OF_SYS = {"sys.executable": "python", "sys.stdout": "/dev/stdout", "sys.stderr": "/dev/stderr"}
 _LONGEST = 10_000
+
+
+def _parent(path: str) -> str:
+    return os.path.dirname(path) or (ANY if ANY in path else ".")
 
 
 class Values:
@@ -83,6 +88,7 @@ class Values:
 
     def text(self, node: ast.expr | None) -> str:
         """A string or a path; for a listing of files, a pattern that matches its items."""
+        self.call.shell.spend()
         match node:
             case ast.Constant(str() | int() | float() as value):
                 return str(value).replace("\0", "")
@@ -97,11 +103,11 @@ class Values:
             case ast.Subscript(owner, ast.Constant(key)):
                 return self._item(self.dotted(owner), key)
             case ast.Attribute(owner, "parent"):
-                return os.path.dirname(self.text(owner)) or (ANY if ANY in self.text(owner) else ".")
-            case ast.Attribute(owner, "name") if STAMP in self.text(owner):
-                return self.text(owner)
+                return _parent(self.text(owner))
+            case ast.Attribute(owner, "name") if STAMP in (temporary := self.text(owner)):
+                return temporary
             case ast.Name() | ast.Attribute():
-                return "python" if self.dotted(node) == "sys.executable" else self.bound.get(ast.unparse(node), ANY)
+                return _OF_SYS.get(self.dotted(node)) or self.bound.get(ast.unparse(node), ANY)
             case ast.Call():
                 return self._result(node)
         return ANY
@@ -117,6 +123,8 @@ class Values:
         first = given[0] if given else "."
         if name in _SAME or name in _JOINS:
             return os.path.join(first, *given[1:])
+        if name in ("io.BytesIO", "io.StringIO"):
+            return "/dev/null"
         if name.startswith("tempfile.") and not any(keyword.arg == "dir" for keyword in node.keywords):
             return f"{self.call.shell.disk.places.scratch}/{STAMP}"
         known = {
@@ -124,8 +132,9 @@ class Values:
             "pathlib.Path.cwd": ".",
             "os.getcwd": ".",
             "os.path.expanduser": os.path.expanduser(first),
-            "os.path.dirname": os.path.dirname(first) or (ANY if ANY in first else "."),
+            "os.path.dirname": _parent(first),
             "os.listdir": NAME,
+            **dict.fromkeys(("range", "int", "len"), NUMBER),
             **dict.fromkeys(("glob.glob", "glob.iglob"), from_glob(first)),
             **dict.fromkeys(("os.getenv", "os.environ.get"), self.call.variable(first) or "".join(given[1:2]) or ANY),
         }
