@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 import sys
-from types import CodeType
+from types import FrameType
 from typing import Any
 
 from pulse_agent.probe.arrays import TORCH
@@ -28,6 +28,9 @@ _UPDATING = ("_single_tensor_", "_multi_tensor_", "_fused_", "_init_group")
 
 def gradient_norms(survey: Survey, thread: int) -> list[Observation]:
     """Of the whole gradient, and of the first and the last weight matrix. Nothing if this is no moment to ask."""
+    with CollectorPaused():
+        if not (survey.optimizers or survey.models) or not _phase(innermost_frame(thread)):
+            return []
     owners = [
         (name, [parameter for group in parameter_groups(optimizer) for parameter in group.get("params", ())])
         for name, optimizer in survey.optimizers
@@ -44,7 +47,7 @@ def _take_gradients(parameters: list[Any], thread: int, delicate: bool) -> tuple
     """With whether an optimizer is using them, which is when they are whole and unscaled."""
     with CollectorPaused():
         frame = innermost_frame(thread)
-        phase = _phase(frame.f_code) if frame else ""
+        phase = _phase(frame)
         if phase != "update" and (delicate or not phase):
             return [], False
         trained = [item for item in parameters if kind_of(item).arrays is TORCH and item.is_leaf and item.requires_grad]
@@ -55,8 +58,10 @@ def _take_gradients(parameters: list[Any], thread: int, delicate: bool) -> tuple
         return list(map(operator.attrgetter("grad"), itertools.chain.from_iterable(if_unmoved))), phase == "update"
 
 
-def _phase(code: CodeType) -> str:
-    path, name = code.co_filename.replace("\\", "/"), code.co_name
+def _phase(frame: FrameType | None) -> str:
+    if frame is None:
+        return ""
+    path, name = frame.f_code.co_filename.replace("\\", "/"), frame.f_code.co_name
     if "/torch/optim/" in path and name.startswith(_UPDATING):
         return "update"
     computing = "/torch/nn/modules/" in path and name in ("forward", "_conv_forward")

@@ -132,8 +132,8 @@ class Histories:
         """A list that is not named like a metric counts once it grows during training; until then it may be data."""
         frames = []
         held = {history.identity: history for history in self._by_name.values() if history.held is not None}
-        for history in held.values():
-            frames += self._follow(history, devices)
+        for followed in held.values():
+            frames += self._follow(followed, devices)
         for scope, name, items, source in lists:
             if id(items) in held:
                 continue

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pulse_agent.probe.attributes import dig
 from pulse_agent.probe.gradients import gradient_norms
@@ -35,26 +36,28 @@ class Faults:
     def __init__(self) -> None:
         self.seen: list[str] = []
 
-    def guard(self, fallback: Result, action: Callable[..., Result], *arguments: Any) -> Result:
+    def guard(self, fallback: Any, action: Callable[..., Result], *arguments: Any) -> Result:
         try:
             return action(*arguments)
         except Exception as error:
             text = f"{getattr(action, '__name__', 'probe')}: {type(error).__name__}: {error}"[:200]
             if text not in self.seen and len(self.seen) < 10:
                 self.seen.append(text)
-            return fallback
+            return cast("Result", fallback)
 
 
 class Sampler:
     def __init__(self, ledger: Ledger, faults: Faults) -> None:
         self.clock = StepClock()
         self.began: float | None = None  # When training was first seen.
+        self._idle = False
         self._ledger = ledger
         self._guard = faults.guard
         self._variables = Variables()
         self._histories = Histories()
         self._trainers = Trainers()
         self._files = LoadedFiles()
+        self._gradient_step: int | None = None  # During validation, the same gradient is still there.
         self._gradient_cost = 0.0  # The time before; the first is dear, as it loads kernels.
         self._tensors: dict[tuple[str, str], Any] = {}
         self._due = dict.fromkeys(_PERIODS, 0.0)
@@ -74,6 +77,10 @@ class Sampler:
         series = self._guard([], self._histories.fresh, survey.lists, devices, self.began is not None)
         series += self._guard([], self._ledger.take)
         moved = self._count_steps(survey, values, series, devices)
+        # In a notebook, each cell that trains is a young run again.
+        if hasattr(sys, "ps1") and moved and self._idle:
+            self.began = time.monotonic()
+        self._idle = snapshot.place is None or (self._idle and not moved)
         frames = self._surroundings(survey, snapshot)
         frames += [("series", {**frame, "step": self.clock.step}) for frame in series]
         if moved or values or gradients or self._due["sample"] <= time.monotonic():
@@ -104,14 +111,14 @@ class Sampler:
     def _gradients(self, survey: Survey, thread: int) -> list[Observation]:
         """Tried at every look until a moment for it comes. A large model's norms are then taken seldom."""
         now, spent = time.monotonic(), time.thread_time()
-        if self.began is None or now < self._due["gradient"]:
+        if self.began is None or now < self._due["gradient"] or self._gradient_step == (self.clock.step or -1):
             return []
         norms = self._guard([], gradient_norms, survey, thread)
         if norms:
             cost = time.thread_time() - spent
             rest = min(60.0, min(cost, self._gradient_cost) / _GRADIENT_SHARE)
             self._due["gradient"] = now + max(rest, min(_PERIODS["gradient"], 0.05 + (now - self.began) / 8))
-            self._gradient_cost = cost
+            self._gradient_cost, self._gradient_step = cost, self.clock.step
         return norms
 
     def _sample(self, survey: Survey, snapshot: Snapshot, values: list[Observation], final: bool) -> dict[str, Any]:

@@ -42,11 +42,11 @@ class Attended:
 
     def forward(self, number: int) -> None:
         if self._own_group or not relay.reached_whole_group(number):
-            self.send(number)
+            # A shell ignores an interrupt until its child has had one, so that goes to all, as from a keyboard.
+            relay.send(self.process, number, group=self._own_group and number == signal.SIGINT)
 
     def send(self, number: int) -> None:
-        # A shell ignores an interrupt until its child has had one, so that goes to all, as from a keyboard.
-        relay.send(self.process, number, group=self._own_group and number == signal.SIGINT)
+        relay.send(self.process, number, group=True)
 
     def kill(self) -> None:
         with contextlib.suppress(psutil.Error):
@@ -55,8 +55,11 @@ class Attended:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
 
-    def clean_up(self) -> None:
-        self._stand_in.dismiss()
+    def clean_up(self, capture: Capture) -> None:
+        if capture.finish():
+            self._stand_in.dismiss()
+        else:
+            self._stand_in.hand_over()
 
 
 class Unattended:
@@ -74,8 +77,9 @@ class Unattended:
     def kill(self) -> None:
         self._tree.end(grace=0)
 
-    def clean_up(self) -> None:
+    def clean_up(self, capture: Capture) -> None:
         self._tree.end()
+        capture.finish()
 
 
 class Job:
@@ -139,12 +143,7 @@ class Job:
     def _supervise(self) -> None:
         try:
             self._follow()
-            self._capture.flush()
-            if isinstance(self._child, Unattended):
-                self._child.clean_up()
-            self._capture.finish()
-            if isinstance(self._child, Attended):
-                self._child.clean_up()
+            self._child.clean_up(self._capture)
             self._record_end()
         finally:
             self._done.set()

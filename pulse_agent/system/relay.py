@@ -9,6 +9,8 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
+import psutil
+
 if sys.platform != "win32":
     import termios
 
@@ -81,15 +83,19 @@ def reached_whole_group(number: int) -> bool:
 
 
 def send(process: subprocess.Popen[bytes], number: int, group: bool = False) -> None:
-    """Signal a process that has not been reaped yet, or the group that it leads."""
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
-            if number != signal.SIGINT:  # Windows cannot interrupt one process alone.
-                process.terminate()
-        elif group and process.returncode is None:
-            os.killpg(process.pid, number)
-        else:
-            process.send_signal(number)
+    """Signal a process. With `group`, also its descendants in its process group, which may be Pulse's own."""
+    if sys.platform == "win32":
+        if number != signal.SIGINT:  # Windows cannot interrupt one process alone.
+            process.terminate()
+        return
+    fellows = []
+    with contextlib.suppress(OSError, psutil.Error):
+        for child in psutil.Process(process.pid).children(recursive=True) if group else ():
+            with contextlib.suppress(OSError):
+                fellows += [child] if os.getpgid(child.pid) == os.getpgid(process.pid) else []
+    for target in (process, *fellows):
+        with contextlib.suppress(OSError, psutil.Error):
+            target.send_signal(number)
 
 
 class StandIn:
@@ -108,3 +114,8 @@ class StandIn:
         if self._process:
             self._process.communicate(b"\n")
             self._process = None
+
+    def hand_over(self) -> None:
+        """For what the command has left running."""
+        if self._process and self._process.stdin:
+            self._process.stdin.close()

@@ -24,7 +24,7 @@ import json, sys, threading, time, torch
 from torch import nn
 
 def build(width):
-    model = nn.Sequential(nn.Linear(32, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 10))
+    model = nn.Sequential(nn.Linear(32, width), nn.ReLU(), nn.Linear(width, 10))
     return model, torch.optim.SGD(model.parameters(), lr=0.001), torch.randn(64, 32), torch.randint(10, (64,))
 
 def cpu_seconds(width):
@@ -52,7 +52,7 @@ def main(target, young, pairs):
     tracker._look = lambda: allowed.wait() and look()
     width = 8
     while cpu_seconds(width) < target:
-        width = int(width * 1.15) + 1
+        width = int(width * 1.1) + 1
     model, optimizer, x, y = build(width)
     losses = []
     allowed.set()

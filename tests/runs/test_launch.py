@@ -103,3 +103,10 @@ def test_the_probe_works_in_a_sandbox(tmp_path):
     run = Run.create(tmp_path / "run", [sys.executable, "-c", "loss = 0.5; open('out', 'w')"], tmp_path)
     assert launch(run, Options(sandbox=Sandbox.of([run.folder]))).wait(60) == 1
     assert (Recording(run).values("loss"), (tmp_path / "out").exists()) == ([0.5], False)
+
+
+def test_a_stop_reaches_a_script_behind_a_shell(tmp_path):
+    with start(tmp_path, ["sh", "-c", f'"{sys.executable}" {write_script(tmp_path, ENDLESS)}; true']) as job:
+        wait_until(lambda: Recording(job.run).values("loss"))
+        job.stop("enough", grace=60)
+    assert "cleaned up" in output_text(job.run)
