@@ -1,7 +1,9 @@
 import json
 import shutil
 import sqlite3
+import sys
 
+import pexpect
 import pytest
 
 from pulse_agent.memory.record import Status
@@ -109,6 +111,20 @@ def test_a_rewording_or_a_neighbour_is_no_contradiction(pulse, ours, theirs, you
     ours.add("Mixup hurts on defects")
     theirs.add(yours)
     assert pulse("memory", "merge", theirs.memories.store.path, "--yes").exit_code == 0
+
+
+def test_a_person_is_asked_about_the_contradiction_alone(ours, theirs):
+    ours.add("The best lr is 3e-4")
+    theirs.add("The best lr is 0.001")
+    theirs.add(FP16)
+    arguments = ["-m", "pulse_agent", "memory", "merge", str(theirs.memories.store.path)]
+    child = pexpect.spawn(sys.executable, arguments, encoding="utf-8", timeout=120)
+    for shown, typed in [("Merge these", "y"), (r"\[b\]oth", "x"), (r"\[b\]oth", "t")]:
+        child.expect(shown)
+        child.sendline(typed)
+    child.expect("Merged")
+    child.close()
+    assert confirmed(ours) == ["The best lr is 0.001", FP16]
 
 
 def test_one_memory_edited_on_two_machines_is_a_contradiction(pulse, ours, theirs):

@@ -47,7 +47,7 @@ def known_hosts() -> dict[str, Host]:
             servers_file=codex / "config.toml",
             servers_key="mcp_servers",
             hooks_file=codex / "hooks.json",
-            afterwards="Restart Codex, and trust the new hook under /hooks.",
+            afterwards="Restart Codex, and trust the new hook if it asks you to.",
         ),
         "cursor": Host(
             "Cursor",
