@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from mllint.facts.budget import ACTIONS, follows
 from mllint.facts.constants import options
 from mllint.facts.context import Branch, Invocation, With
 from mllint.facts.expressions import spread
@@ -37,9 +38,7 @@ FUNCTIONS: dict[str, Model] = {}
 METHODS: dict[str, Model] = {}
 BUILT: dict[str, Model] = {}
 
-_MAX_DEPTH = 14
-_MAX_VISITS = 24
-_MAX_LAYER_VISITS = 3  # A block deep in a model says nothing new the fourth time.
+_PROPERTIES = {"property", "cached_property"}
 
 
 @reads(ast.Attribute)
@@ -50,7 +49,7 @@ def _attribute(machine: Machine, node: ast.Attribute) -> Value:
     if node.attr in ("grad", "_grad"):
         GradientRead(machine, node)
     found = attribute(machine, base, node.attr)
-    if type(found) is Function and found.bound and {"property", "cached_property"} & {*decorator_names(found)}:
+    if type(found) is Function and found.bound and not _PROPERTIES.isdisjoint(decorator_names(found)):
         return invoke(machine, node, found, [], {})
     return found
 
@@ -87,6 +86,8 @@ def invoke(
         call.spread = True
     result = _dispatch(machine, call, callee)
     call.end = len(machine.events)
+    if call.method in ACTIONS and not call.target and call.name != "re.compile":
+        machine.acting.update(machine.active)
     if result is None:
         return call
     call.result = result
@@ -173,27 +174,19 @@ def _fill_fields(instance: Instance, call: Call) -> None:
 
 
 def follow(machine: Machine, call: Call, function: Function) -> Value | None:
-    """Read the body of a called function, unless it is recursive or has been read often enough."""
-    node = function.node
-    visits = machine.visits.get(node, 0)
-    deep_layer = function.name in ("forward", "__init__") and _is_inside(machine, function.name)
-    if (
-        visits >= (_MAX_LAYER_VISITS if deep_layer else _MAX_VISITS)
-        or len(machine.active) >= _MAX_DEPTH
-        or len(machine.events) > machine.event_limit
-        or node in machine.active
-    ):
+    """Read the body of a called function, if that is worth its cost."""
+    if not follows(machine, call, function):
         call.skipped = True
         return None
     machine.enter(Invocation(call, function))
+    before = machine.imported_cost
     result = run_function(machine, function, call)
     machine.leave()
+    cost = len(machine.events) - call.order
+    machine.costs[function.node] = machine.costs.get(function.node, 0) + cost
+    if not function.scope.module.is_entry:
+        machine.imported_cost = before + cost
     return result
-
-
-def _is_inside(machine: Machine, name: str) -> bool:
-    """Whether another method of this name is running, as when one layer builds or calls another."""
-    return any(getattr(node, "name", "") == name for node in machine.active)
 
 
 def run_function(machine: Machine, function: Function, call: Call | None) -> Value:

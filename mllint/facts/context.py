@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 
 class Frame:
-    """Holds the events with `start <= order < end`."""
+    """Its events have `start <= order < end`; so has the code of a module that is first needed inside it."""
 
     start = 0
     end = 0
 
     def __contains__(self, event: Event) -> bool:
-        return self.start <= event.order < self.end
+        return self.start <= event.order < self.end and self in event.context
 
 
 class Root(Frame):

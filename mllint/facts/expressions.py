@@ -251,7 +251,7 @@ def assign(machine: Machine, target: ast.expr, value: Value) -> None:
         scope, name = machine.scope, target.id
         if scope.outer:
             scope = scope.outer.get(name, scope)
-        if type(value) is Const and (scope.function is None or name in scope.module.rebound):
+        if type(value) is Const and (scope.function is None or name in scope.module.outline.rebound):
             value = soften(value)  # A constant at the top of a file is a setting: people change it.
         Store(machine, target, None, name, value)
         machine.write(scope.names, name, value, scope.born)
@@ -265,7 +265,7 @@ def assign(machine: Machine, target: ast.expr, value: Value) -> None:
 
 def store_attribute(machine: Machine, node: ast.expr, base: Value, name: str, value: Value) -> None:
     Store(machine, node, base, name, value)
-    if type(value) is Const and not _is_fixed_at_birth(machine, base, name):
+    if type(value) is Const and not value.soft and not _is_fixed_at_birth(machine, base, name):
         value = soften(value)
     if base is NONE or name in ("data", "grad"):
         return
@@ -279,7 +279,7 @@ def _is_fixed_at_birth(machine: Machine, base: Value, name: str) -> bool:
     if not (isinstance(base, Instance) and function and function.name == "__init__"):
         return False
     modules = {machine.entry, *(cls.scope.module for cls in base.cls.lineage)}
-    return sum(module.attribute_stores[name] for module in modules) == 1
+    return sum(module.outline.attribute_stores[name] for module in modules) == 1
 
 
 def _store_item(machine: Machine, target: ast.Subscript, value: Value) -> None:

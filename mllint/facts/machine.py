@@ -47,6 +47,11 @@ class Machine:
         self.instances: list[Instance] = []
         self.functions: list[Function] = []  # Those that the entry file defines.
         self.visits: dict[ast.AST, int] = {}
+        self.costs: dict[ast.AST, int] = {}  # The events that each function has led to, in all its visits.
+        self.acting: set[ast.AST] = set()  # Functions that were seen to take part in training.
+        self.about_training = True
+        self.imported_cost = 0
+        self.imported_limit = 1_000 + len(source.text) // 20
         self.active: list[ast.AST] = []
         self.refs: dict[str, Ref] = {}
         self.branches = 0

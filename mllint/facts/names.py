@@ -8,7 +8,7 @@ import builtins
 from mllint.facts.constants import options
 from mllint.facts.context import Root
 from mllint.facts.machine import Machine, any_of, reads
-from mllint.facts.scopes import Module, Package
+from mllint.facts.scopes import LIBRARIES, Module, Package
 from mllint.facts.values import Attr, Call, Choice, Class, Function, Instance, Record, Ref, Unknown, Value
 
 # Other spellings of one thing, so that rules need know only the right-hand names.
@@ -36,7 +36,6 @@ _CANONICAL = {
     "tf_keras": "keras",
 }
 _BUILTINS = frozenset(dir(builtins))
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
 class Super(Value):
@@ -54,11 +53,13 @@ def _name(machine: Machine, node: ast.Name) -> Value:
         scope = scope.parent
         if name in scope.names:
             return scope.names[name]
-    found = global_name(machine, scope.module, name)
-    if found is None:
-        found = machine.ref("builtins." + name) if name in _BUILTINS else _from_library_star(machine, name)
-        if scope.module.started:
-            scope.names[name] = found
+    module = scope.module
+    if name in _BUILTINS and name not in module.deferred and (module.is_entry or name not in module.outline.bindings):
+        found: Value = machine.ref("builtins." + name)
+    else:
+        found = global_name(machine, module, name) or _from_library_star(machine, name)
+    if name not in module.sought:
+        scope.names[name] = found
     return found
 
 
@@ -77,13 +78,11 @@ def global_name(machine: Machine, module: Module, name: str) -> Value | None:
     if name in names or name in module.sought:
         return names.get(name)
     module.sought.add(name)  # Ends import cycles.
-    if not module.started:
-        statements = module.bindings.get(name) or module.bindings.get("*", [])
-        if all(isinstance(statement, _DEFINITIONS) for statement in statements):
-            _run_in(machine, module, statements[:1] if name in module.bindings else statements)
-        else:
-            module.started = True
-            _run_in(machine, module, module.source.tree.body)
+    if not module.is_entry and name not in module.deferred:
+        bindings = module.outline.bindings
+        _run_in(machine, module, bindings.get(name) or ([] if module.stars else bindings.get("*", [])))
+    if name in module.deferred and name not in names:
+        names[name] = _resolve(machine, module, *module.deferred.pop(name))
     found = names.get(name)
     for star in reversed(module.stars):
         source = star.init if isinstance(star, Package) else star
@@ -94,6 +93,8 @@ def global_name(machine: Machine, module: Module, name: str) -> Value | None:
 
 
 def _run_in(machine: Machine, module: Module, body: list[ast.stmt]) -> None:
+    if not body:
+        return
     outer = machine.scope, machine.context
     machine.scope, machine.context = module.scope, machine.context[:1] or (Root(None),)
     mark = machine.fork()
@@ -168,9 +169,8 @@ def decorator_names(function: Function) -> list[str]:
     return [getattr(node, "id", None) or getattr(node, "attr", "") for node in decorators]
 
 
-def _import(machine: Machine, dotted: str, level: int = 0) -> Value:
+def _import(machine: Machine, module: Module, dotted: str, level: int = 0) -> Value:
     parts = dotted.split(".") if dotted else []
-    module = machine.scope.module
     if level:
         found: Value = machine.imports.relative(level, module)
     else:
@@ -182,18 +182,24 @@ def _import(machine: Machine, dotted: str, level: int = 0) -> Value:
     return found
 
 
-@reads(ast.Import)
-def _import_statement(machine: Machine, node: ast.Import) -> None:
+def _resolve(machine: Machine, module: Module, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Value:
+    if isinstance(node, ast.Import):
+        return _import(machine, module, alias.name if alias.asname else alias.name.partition(".")[0])
+    origin = _import(machine, module, node.module or "", node.level)
+    return origin if alias.name == "*" else attribute(machine, origin, alias.name)
+
+
+@reads(ast.Import, ast.ImportFrom)
+def _import_statement(machine: Machine, node: ast.Import | ast.ImportFrom) -> None:
+    """What may be the project's own is looked up when it is first used, so that unused files are never read."""
+    scope, module = machine.scope, machine.scope.module
     for alias in node.names:
         name = alias.asname or alias.name.partition(".")[0]
-        machine.scope.names[name] = _import(machine, alias.name if alias.asname else name)
-
-
-@reads(ast.ImportFrom)
-def _import_from(machine: Machine, node: ast.ImportFrom) -> None:
-    origin = _import(machine, node.module or "", node.level)
-    for alias in node.names:
-        if alias.name != "*":
-            machine.scope.names[alias.asname or alias.name] = attribute(machine, origin, alias.name)
-        elif origin not in machine.scope.module.stars:
-            machine.scope.module.stars.append(origin)
+        top = (getattr(node, "module", None) or alias.name).partition(".")[0]
+        if name == "*":
+            module.stars.append(_resolve(machine, module, node, alias))
+        elif scope is not module.scope or (top in LIBRARIES and not getattr(node, "level", 0)):
+            scope.names[name] = _resolve(machine, module, node, alias)
+        else:
+            scope.names.pop(name, None)
+            module.deferred[name] = (node, alias)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 
 from mllint.facts import functional_calls, settings, statements  # noqa: F401 - they register how code is read
+from mllint.facts.budget import is_about_training
 from mllint.facts.calls import instantiate, run_function
 from mllint.facts.context import Loop, Root
 from mllint.facts.machine import Machine
@@ -15,6 +16,11 @@ from mllint.source import Source
 from mllint.workspace import Workspace
 
 _CALLED = re.compile(r"(\w+)\(")
+_MACHINE_LEARNING = re.compile(
+    r"torch|keras|tensorflow|sklearn|imblearn|jax|optax|lightning|transformers|numpy|pandas"
+    r"|backward|\.fit|[tT]rain|import \*|__main__|[mM]odel"
+)
+_TEST_RUNNER = re.compile(r"(?:import|from) (?:pytest|unittest)")
 _FIRST_HOOKS = ("setup", "configure_model", "configure_optimizers")
 _LOOPED_HOOKS = ("training_step", "validation_step", "test_step")
 
@@ -23,11 +29,13 @@ def interpret(source: Source, workspace: Workspace) -> tuple[Machine, list[Root]
     machine = Machine(source, workspace)
     roots = [Root(None)]
     machine.enter(roots[0])
-    machine.run(source.tree.body)
+    if _MACHINE_LEARNING.search(source.text):
+        machine.run(source.tree.body)
     machine.leave()
     mentions: Counter[str] | None = None
     latest: dict[Class, Instance] = {}
     seen = 0
+    is_test = source.path.name.startswith("test_") and _is_unit_test(source)
     while pending := [function for function in machine.functions if function.node not in machine.visits]:
         machine.functions = []
         mentions = mentions or Counter(_CALLED.findall(source.text))
@@ -35,9 +43,20 @@ def interpret(source: Source, workspace: Workspace) -> tuple[Machine, list[Root]
             for instance in machine.instances[seen:]:
                 latest.update(dict.fromkeys(instance.cls.lineage, instance))
             seen = len(machine.instances)
-            if function.node not in machine.visits:
+            if function.node not in machine.visits and not (is_test and function.name.startswith("test")):
                 roots += _run_alone(machine, function, latest)
     return machine, roots
+
+
+def _is_unit_test(source: Source) -> bool:
+    """Unit tests misuse models on purpose. A `test_model.py` that evaluates one is not among them."""
+    return bool(_TEST_RUNNER.search(source.text)) or not {"test", "tests"}.isdisjoint(source.path.parts[-4:])
+
+
+def _has_hooks(function: Function) -> bool:
+    """Whether its class trains or evaluates, so that what `__init__` builds matters."""
+    members = function.owner.members.values() if function.owner else ()
+    return any(isinstance(member, Function) and is_about_training(member) for member in members)
 
 
 def _callers_first(functions: list[Function], mentions: Counter[str]) -> list[Function]:
@@ -71,6 +90,7 @@ def _run_alone(machine: Machine, function: Function, latest: dict[Class, Instanc
 
 def _run_root(machine: Machine, function: Function) -> Root:
     root = Root(function)
+    machine.about_training = is_about_training(function) or (function.name == "__init__" and _has_hooks(function))
     machine.enter(root)
     if function.owner and function.name in _LOOPED_HOOKS:  # The framework's loop calls it once a batch.
         machine.enter(Loop(function.node, function.scope, None, None))

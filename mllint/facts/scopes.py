@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property, lru_cache
+import os
+import sys
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
+from mllint.facts.outline import outline_of
 from mllint.facts.values import Function, Value
 from mllint.facts.vocabulary import words
 from mllint.source import Source, SourceError
 from mllint.workspace import Workspace
-
 
 # A folder or script of the same name never hides these: `examples/keras/` is not Keras.
 LIBRARIES = words(
@@ -24,8 +22,6 @@ LIBRARIES = words(
 )
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py", "pulse.json")
 _MAX_LEVELS_UP = 5
-_ATTRIBUTE_STORE = re.compile(r"\.(\w+) *(?:[-+*/|]?=[^=]|:[^=\n]+=)")
-_REBOUND = re.compile(r"(?:global|nonlocal) ([\w, ]+)\n")
 
 
 class Scope:
@@ -49,39 +45,64 @@ class Module(Value):
     def __init__(self, source: Source, is_entry: bool) -> None:
         self.source = source
         self.is_entry = is_entry
-        self.started = is_entry
+        self.folder = os.path.dirname(source.path)
+        self.outline = outline_of(source)
         self.scope = Scope(self, None, 0)
         self.stars: list[Value] = []
         self.sought: set[str] = set()
-
-    @cached_property
-    def bindings(self) -> dict[str, list[ast.stmt]]:
-        """The top-level statements that bind each name; star imports are under `*`."""
-        found: dict[str, list[ast.stmt]] = {}
-        for statement in walk_statements(self.source.tree.body):
-            for name in bound_names(statement):
-                found.setdefault(name, []).append(statement)
-        return found
-
-    @cached_property
-    def attribute_stores(self) -> Counter[str]:
-        return Counter(_ATTRIBUTE_STORE.findall(self.source.text))
-
-    @cached_property
-    def rebound(self) -> set[str]:
-        """Names that some function assigns from the inside."""
-        text = self.source.text
-        if "global " not in text and "nonlocal " not in text:
-            return set()
-        return {name.strip() for names in _REBOUND.findall(text) for name in names.split(",")}
+        self.deferred: dict[str, tuple[ast.Import | ast.ImportFrom, ast.alias]] = {}  # Imports that wait to be used.
 
 
 class Package(Value):
     """A folder of the project's modules, with its `__init__.py` if it has one."""
 
-    def __init__(self, folder: Path, init: Module | None) -> None:
+    def __init__(self, folder: str, init: Module | None) -> None:
         self.folder = folder
         self.init = init
+
+
+class Layout:
+    """Which modules and packages lie where. It is shared by all the files of one lint."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[str | None, bool]] = {}
+        self._search_paths: dict[str, tuple[str, ...]] = {}
+
+    def find(self, stem: str, workspace: Workspace) -> tuple[str | None, bool]:
+        """The file that importing a path without its suffix would run, if any, and whether it is a package."""
+        if stem not in self._found:
+            init = os.path.join(stem, "__init__.py")
+            if workspace.is_file(init):
+                self._found[stem] = init, True
+            elif workspace.is_file(stem + ".py"):
+                self._found[stem] = stem + ".py", False
+            else:
+                self._found[stem] = None, _holds_code(stem)
+        return self._found[stem]
+
+    def search_path(self, folder: str) -> tuple[str, ...]:
+        """The folder and those above it, up to the project's root."""
+        if folder not in self._search_paths:
+            self._search_paths[folder] = tuple(map(str, _search_path(Path(folder))))
+        return self._search_paths[folder]
+
+
+def _holds_code(folder: str) -> bool:
+    return os.path.isdir(folder) and any(any(Path(folder).glob(files)) for files in ("*.py", "*/*.py"))
+
+
+def _search_path(folder: Path) -> list[Path]:
+    found = []
+    for candidate in (folder, *folder.parents)[: _MAX_LEVELS_UP + 1]:
+        found.append(candidate)
+        if any(os.path.exists(candidate / mark) for mark in _PROJECT_MARKS):
+            return [*found, candidate / "src"]
+    # With no root in sight, go no higher than the folder that holds the enclosing package, or one level.
+    packages = next((depth for depth, above in enumerate(found) if not os.path.exists(above / "__init__.py")), 0)
+    return found[: max(packages, 1) + 1]
+
+
+_LAYOUTS: WeakKeyDictionary[Workspace, Layout] = WeakKeyDictionary()
 
 
 class Imports:
@@ -89,92 +110,40 @@ class Imports:
 
     def __init__(self, entry: Module, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.entry_path = entry.source.path
-        self._found: dict[tuple[Path, str], Module | Package | None] = {}
-        self._modules: dict[Path, Module | None] = {self.entry_path: entry}
+        self._layout = _LAYOUTS.setdefault(workspace, Layout())
+        self._modules: dict[str, Module | None] = {str(entry.source.path): entry}
+        self._packages: dict[str, Package] = {}
+        self.search_path = self._layout.search_path(entry.folder)
 
     def top_level(self, name: str, importer: Module) -> Module | Package | None:
-        if name in LIBRARIES:
+        if name in LIBRARIES or (name in sys.stdlib_module_names and not self.child(importer.folder, name)):
             return None
-        for folder in (*search_path(self.entry_path.parent), importer.source.path.parent):
-            if found := self.child(folder, name):
-                return found
-        return None
+        found = (self.child(folder, name) for folder in (*self.search_path, importer.folder))
+        return next(filter(None, found), None)
 
     def relative(self, level: int, importer: Module) -> Package:
-        parents = importer.source.path.parents
-        folder = parents[min(level, len(parents)) - 1]
-        return Package(folder, self._module(folder / "__init__.py"))
+        folder = importer.folder
+        for _ in range(level - 1):
+            folder = os.path.dirname(folder)
+        file, is_package = self._layout.find(folder, self.workspace)
+        return self._package(folder, file if is_package else None)
 
-    def child(self, folder: Path, name: str) -> Module | Package | None:
-        if (folder, name) not in self._found:
-            self._found[folder, name] = self._look(folder / name)
-        return self._found[folder, name]
+    def child(self, folder: str, name: str) -> Module | Package | None:
+        stem = folder + os.sep + name
+        file, is_package = self._layout.find(stem, self.workspace)
+        return self._package(stem, file) if is_package else self._module(file)
 
-    def _look(self, stem: Path) -> Module | Package | None:
-        try:
-            if not stem.is_dir():
-                return self._module(stem.with_name(stem.name + ".py"))
-            if init := self._module(stem / "__init__.py"):
-                return Package(stem, init)
-            holds_code = any(stem.glob("*.py")) or any(stem.glob("*/__init__.py"))
-            return self._module(stem.with_name(stem.name + ".py")) or (Package(stem, None) if holds_code else None)
-        except OSError:
+    def _package(self, folder: str, init: str | None) -> Package:
+        if folder not in self._packages:
+            self._packages[folder] = Package(folder, self._module(init))
+        return self._packages[folder]
+
+    def _module(self, file: str | None) -> Module | None:
+        if file is None:
             return None
-
-    def _module(self, path: Path) -> Module | None:
-        if path not in self._modules:
-            self._modules[path] = None
-            if self.workspace.is_file(path):
-                with suppress(SourceError):  # It is reported when it is linted itself.
-                    self._modules[path] = Module(self.workspace.load(path), is_entry=False)
-        return self._modules[path]
-
-
-@lru_cache(maxsize=256)
-def search_path(folder: Path) -> tuple[Path, ...]:
-    """The folder and those above it, up to the project's root."""
-    found = []
-    for candidate in (folder, *folder.parents)[: _MAX_LEVELS_UP + 1]:
-        found.append(candidate)
-        if any((candidate / mark).exists() for mark in _PROJECT_MARKS):
-            return (*found, candidate / "src")
-    # With no root in sight, go no higher than the folder that holds the enclosing package, or one level.
-    packages = next((depth for depth, above in enumerate(found) if not (above / "__init__.py").exists()), 0)
-    return tuple(found[: max(packages, 1) + 1])
-
-
-def walk_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Every statement of a block and of the blocks in it, but not those of the functions and classes it defines."""
-    pending = body[::-1]
-    while pending:
-        statement = pending.pop()
-        yield statement
-        if hasattr(statement, "body") and not hasattr(statement, "decorator_list"):
-            for block in reversed(blocks_of(statement)):
-                pending += block[::-1]
-
-
-def blocks_of(statement: ast.AST) -> list[list[ast.stmt]]:
-    clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
-    blocks = [getattr(statement, "body", None), *(clause.body for clause in clauses)]
-    blocks += [getattr(statement, "orelse", None), getattr(statement, "finalbody", None)]
-    return [block for block in blocks if isinstance(block, list) and block]
-
-
-def bound_names(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, ast.Assign):
-        return [name for target in statement.targets for name in _target_names(target)]
-    if isinstance(statement, ast.AugAssign | ast.AnnAssign | ast.For):
-        return _target_names(statement.target)
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return [statement.name]
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
-    return []
-
-
-def _target_names(target: ast.expr) -> list[str]:
-    if isinstance(target, ast.Name):
-        return [target.id]
-    return [name for part in getattr(target, "elts", ()) for name in _target_names(part)]
+        if file not in self._modules:
+            try:
+                self._modules[file] = Module(self.workspace.load(file), is_entry=False)
+            except SourceError:  # It is reported when it is linted itself.
+                self._modules[file] = None
+        return self._modules[file]

@@ -10,7 +10,6 @@ from mllint.facts.constants import UNKNOWN, constant, text
 from mllint.facts.library import models
 from mllint.facts.machine import Machine, soften
 from mllint.facts.names import attribute
-from mllint.facts.scopes import search_path
 from mllint.facts.values import Call, Const, Dict, Record, Seq, Unknown, Value
 from mllint.source import SourceError
 
@@ -96,7 +95,7 @@ def _load(machine: Machine, call: Call) -> Value | None:
     name = text(file)
     if not name or not name.endswith((".yaml", ".yml", ".json")):
         return None
-    found = (_read(machine, folder / name) for folder in search_path(machine.imports.entry_path.parent))
+    found = (_read(machine, Path(folder, name)) for folder in machine.imports.search_path)
     settings = next((settings for settings in found if settings), None)
     return _as_value(settings, settings, [_MAX_ENTRIES]) if settings else None
 

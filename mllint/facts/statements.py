@@ -9,7 +9,8 @@ from mllint.facts.constants import truth
 from mllint.facts.context import Branch, Loop, With
 from mllint.facts.expressions import assign, element, operate
 from mllint.facts.machine import Machine, Writes, reads, soften
-from mllint.facts.scopes import Scope, bound_names, walk_statements
+from mllint.facts.outline import bound_names, is_main_guard, walk_statements
+from mllint.facts.scopes import Scope
 from mllint.facts.values import NONE, Attr, Class, Const, Exit, Function, Seq, Unknown, Value
 
 MEANT_AS_CALLS = ("zero_grad", "step", "backward", "eval", "train", "update", "cuda")
@@ -71,7 +72,7 @@ def _declare(machine: Machine, node: ast.Global | ast.Nonlocal) -> None:
 
 @reads(ast.If)
 def _if(machine: Machine, node: ast.If) -> bool:
-    if _is_main_guard(node.test):
+    if is_main_guard(node.test):
         return machine.run(node.body if machine.scope.module.is_entry else node.orelse)
     test = machine.value(node.test)
     decided = truth(test, firm=True)
@@ -85,10 +86,6 @@ def _if(machine: Machine, node: ast.If) -> bool:
         if not isinstance(gone[-1], ast.Raise):
             machine.enter(Branch(node, test, second is None))
     return first is None and second is None
-
-
-def _is_main_guard(test: ast.expr) -> bool:
-    return isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and test.left.id == "__name__"
 
 
 def _arm(machine: Machine, branch: Branch, body: list[ast.stmt]) -> Writes | None:

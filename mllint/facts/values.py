@@ -148,7 +148,8 @@ class Call(Event):
     receiver: Value | None = None  # The object whose method is called.
     result: Value | None = None
     target: Function | Class | None = None
-    skipped = False  # Project code that was not followed, so anything may have happened in it.
+    skipped = False  # Project code that was not followed.
+    inert = False  # Not followed, but it shows no sign of taking part in training.
     end = 0  # Where the events that it led to end.
     spread = False  # It has `*args` or `**kwargs` that could not be expanded.
 

@@ -40,7 +40,11 @@ class Backward(NamedTuple):
 def backwards(facts: Facts) -> list[Backward]:
     found = []
     for call in facts.named("backward", "manual_backward"):
-        if call.target or (call.args and not facts.libraries & _TORCH_USERS):
+        if (
+            call.target
+            or call.name.startswith("torch.distributed")
+            or (call.args and not facts.libraries & _TORCH_USERS)
+        ):
             continue
         loss, driver = call.receiver, None
         if call.args and (loss is None or _may_drive(loss)):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from mllint.facts.constants import number, options, same
 from mllint.facts.context import Invocation
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Choice, Dict, Event, Instance, Item, Ref, Seq, Unknown, Value
+from mllint.facts.values import Attr, Call, Choice, Class, Dict, Event, Instance, Item, Ref, Seq, Unknown, Value
 from mllint.facts.vocabulary import words
 
 CONTAINERS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
@@ -16,6 +17,10 @@ _MODEL_BASES = ("torch.nn.", "torchvision.models.", "lightning.LightningModule",
 _MODEL_METHODS = ("parameters", "named_parameters", "eval", "train")
 _WEIGHTED = ("Linear", "Conv", "Embedding", "LSTM", "GRU", "RNN", "Norm", "Transformer", "Attention", "Bilinear")
 _DROPS_BY_DEFAULT = ("Transformer", "TransformerEncoderLayer", "TransformerDecoderLayer")
+_WRITTEN = {
+    "batch norm": re.compile(r"BatchNorm\dd\("),
+    "dropout": re.compile(r"Dropout(\dd)?\((p=)?0?\.\d*[1-9]|training=self\.training"),
+}
 _MAX_PARTS = 2_000
 
 
@@ -126,13 +131,37 @@ def mode_dependence(facts: Facts, model: Value) -> str | None:
     for part in parts(model):
         if reason := _depends_on_mode(part):
             return reason
-        if isinstance(part, Instance) and part.call and part.call.skipped:
-            twins = (other for other in facts.instances if other.cls is part.cls and other.attrs)
-            reasons = (_depends_on_mode(inner) for inner in parts(next(twins, part)))
-            if reason := next(filter(None, reasons), ""):
+        if isinstance(part, Instance) and is_module(part) and _was_not_read(facts, part):
+            unknown = unknown or bool(part.call and part.call.skipped)
+            if reason := _written_dependence(part.cls):
                 return reason
         unknown = unknown or (part in _called(facts) and not is_module(part) and not _is_plain_function(part))
     return None if unknown else ""
+
+
+def _was_not_read(facts: Facts, layer: Instance) -> bool:
+    """Whether the layer's `__init__` or `forward` was skipped, with no other of its class to go by."""
+    if layer.call and layer.call.skipped:
+        return layer.cls not in _read_classes(facts)
+    return layer not in _applied_layers(facts)
+
+
+@derived
+def _read_classes(facts: Facts) -> set[Class]:
+    return {instance.cls for instance in facts.instances if instance.attrs}
+
+
+@derived
+def _applied_layers(facts: Facts) -> set[Value]:
+    return {call.callee for call in facts.calls if call.target and not call.skipped}
+
+
+def _written_dependence(cls: Class) -> str:
+    """What the text of a class says, where its code was not followed."""
+    for reason, pattern in _WRITTEN.items():
+        if any(one.scope.module.outline.mentions(one.node, pattern) for one in cls.lineage):
+            return reason
+    return ""
 
 
 def _is_plain_function(value: Value) -> bool:

@@ -21,12 +21,13 @@ _SAME = words(
     "sin cos exp log abs sqrt relu sigmoid tanh softmax log_softmax dropout clamp randn_like zeros_like ones_like "
     "ReLU Sigmoid Tanh GELU Softplus Dropout LeakyReLU Identity"
 )
+_RESHAPED_IN_PLACE = words("resize resize_ squeeze_ unsqueeze_")
 _LABELLED = words("make_regression make_classification make_moons make_blobs make_circles")
 
 
 def shape(value: Value | None, depth: int = _MAX_DEPTH) -> Shape | None:
     """None where the number of axes is unknown."""
-    if depth <= 0:
+    if depth <= 0 or (value and value.reads and not _RESHAPED_IN_PLACE.isdisjoint(value.reads)):
         return None
     if isinstance(value, Const):
         return () if isinstance(value.value, int | float) else None

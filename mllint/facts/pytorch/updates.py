@@ -86,7 +86,8 @@ class Update:
     def peers(self) -> list[Update]:
         """The steps of other optimizers in the same loop."""
         nearby = within(updates(self._facts), self.span)
-        return [other for other in nearby if not same(other.optimizer, self.optimizer)]
+        others = (other for other in nearby if not same(other.optimizer, self.optimizer))
+        return [other for other in others if not exclusive(other.step, self.step)]
 
     @cached_property
     def period(self) -> Op | None:
@@ -175,7 +176,7 @@ def _unfollowed(facts: Facts) -> list[Call]:
 def may_act_unseen(facts: Facts, value: Value, span: Frame) -> bool:
     """Whether code that was not followed could call a method of `value` within the span."""
     for call in within(_unfollowed(facts), span):
-        if call.skipped and not is_module(call.callee) and not is_module(call.result):
+        if call.skipped and not call.inert:
             return True
         if isinstance(call.receiver, Instance) and not is_module(call.receiver) and _carries(call.receiver, value):
             return True

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Unwrap
 from mllint.facts import Facts
-from mllint.facts.context import between, root_of
+from mllint.facts.context import Invocation, between, frames, root_of
 from mllint.facts.flow import descendants, users
 from mllint.facts.pytorch.gradients import cuts_graph, is_size
 from mllint.facts.pytorch.losses import Loss, losses
-from mllint.facts.pytorch.networks import is_module, layer_kind
+from mllint.facts.pytorch.networks import layer_kind
 from mllint.facts.pytorch.outputs import Output, keeps_values
 from mllint.facts.values import Attr, Call, Choice, Exit, Item, Seq, Store, Value
 from mllint.facts.vocabulary import words
@@ -61,7 +61,9 @@ def _is_applied_by_sequential(facts: Facts, call: Call) -> bool:
 
 def only_feeds(facts: Facts, output: Output, fed: Sequence[Loss], *, ranking: bool) -> bool:
     """Whether nothing but these losses needs the activation's values; with `ranking`, an argmax may read them too."""
-    if any(call.skipped and is_module(call.callee) for call in facts.calls) or _is_imported_elsewhere(facts, output):
+    around = {frame.function.node for frame in frames(output.call, Invocation)}
+    unread = any(call.skipped and getattr(call.target, "node", None) in around for call in facts.calls)
+    if unread or _is_imported_elsewhere(facts, output):
         return False
     allowed = {loss.call for loss in fed}
     twins = [

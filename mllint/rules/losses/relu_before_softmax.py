@@ -10,11 +10,11 @@ from mllint.edits import Fix, Remove, Safety
 from mllint.facts import Facts
 from mllint.facts.keras_losses import objectives
 from mllint.facts.keras_models import RECTIFIERS, heads
-from mllint.rules.losses import _keras
 from mllint.facts.pytorch.losses import REGRESSION, pairings
 from mllint.facts.pytorch.outputs import softmaxes, sole_output
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
+from mllint.rules.losses import _keras
 from mllint.rules.losses._activations import removal
 
 _TAKES_SCORES = ("cross_entropy", "binary_cross_entropy_with_logits")

@@ -11,13 +11,13 @@ from mllint.facts.constants import number
 from mllint.facts.data_values import ONE_HOT
 from mllint.facts.keras_losses import CATEGORICAL, REGRESSION, SPARSE, Objective, has_flag, objectives, plain_name
 from mllint.facts.keras_models import Head, activated_layers, heads
-from mllint.rules.losses import _keras
 from mllint.facts.pytorch.losses import pairings
 from mllint.facts.pytorch.outputs import Output, softmaxes, sole_output
 from mllint.facts.pytorch.shapes import shape
 from mllint.facts.spelling import argument_text, receiver_text, spell_library
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
+from mllint.rules.losses import _keras
 
 
 class SoftmaxSingleUnit(Rule):

@@ -12,6 +12,7 @@ from mllint.facts import Facts
 from mllint.facts.constants import options
 from mllint.facts.context import Invocation, Loop, Root, With, between, frames, innermost_loop, root_of, within
 from mllint.facts.flow import ancestors, descendants
+from mllint.facts.outline import bound_names, walk_statements
 from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards
 from mllint.facts.pytorch.gradients import backwards, trained
 from mllint.facts.pytorch.modes import Switch, reaching, switches
@@ -24,7 +25,6 @@ from mllint.facts.pytorch.networks import (
     mode_dependence,
     output_of,
 )
-from mllint.facts.scopes import bound_names, walk_statements
 from mllint.facts.spelling import callee_text, name_hint, receiver_text, spell
 from mllint.facts.values import Call, Event, Instance, Item, Value
 from mllint.rule import Rule
@@ -128,7 +128,9 @@ def _is_handed_over(facts: Facts, model: Value, start: int, forward: Call) -> bo
     for call in reversed(between(facts.calls, start, forward.order)[-400:]):
         if call in trained(facts) and applied(call) is model:
             return False
-        unseen = call.skipped or not (call.target or call.name.startswith(("torch.", "builtins.", "copy.")))
+        unseen = (call.skipped and not call.inert) or not (
+            call.target or call.name.startswith(("torch.", "builtins.", "copy."))
+        )
         if unseen and call.result is None and model in call.inputs and call.method not in ("summary", "watch", "info"):
             return True
         if call.receiver is model and call.method in ("freeze", "apply") and call.discarded and _mentions_eval(call):

@@ -94,13 +94,18 @@ class StuckInEval(Rule):
                 model = applied(forward)
                 latest = reaching(facts, forward, backward.call, update.step)
                 stuck = next((switch for switch in latest if switch.training is False), None)
-                if not (model and stuck) or (model, stuck.call) in seen or mode_dependence(facts, model) == "":
+                if not (model and stuck) or (model, stuck.call) in seen:
                     continue
                 if _is_updated(facts, update, model) and not _is_deliberate(facts, update, forward, stuck):
                     seen.add((model, stuck.call))
                     message = f"`{callee_text(forward)}` is still in eval mode when it is trained here"
                     fix = _fix(facts, update, forward, stuck)
-                    yield self.report(forward, message, fix=fix, related={"eval mode is set here": stuck.call})
+                    related = {"eval mode is set here": stuck.call}
+                    if mode_dependence(facts, model) == "":
+                        message += ", which will matter once it has dropout or batch norm"
+                        yield self.report(forward, message, severity=Severity.INFO, related=related)
+                    else:
+                        yield self.report(forward, message, fix=fix, related=related)
 
 
 def _taught(facts: Facts, update: Update) -> Iterator[tuple[Call, Backward]]:

@@ -12,9 +12,10 @@ from mllint.facts import Facts
 from mllint.facts.constants import number
 from mllint.facts.context import by_default
 from mllint.facts.flow import descendants
-from mllint.facts.keras_losses import model_optimizers
+from mllint.facts.keras_optimizers import model_optimizers
 from mllint.facts.pytorch.networks import has_weights
 from mllint.facts.pytorch.optimizers import optimizers, owners
+from mllint.facts.pytorch.schedules import updates_of
 from mllint.facts.pytorch.updates import clips
 from mllint.facts.values import Call, Const, Instance, Store, Value
 from mllint.facts.vocabulary import words
@@ -94,6 +95,11 @@ class LrExtreme(Rule):
         model.compile(keras.optimizers.SGD(learning_rate=0.0), "mse")
         model.fit(x, y, callbacks=[keras.callbacks.LearningRateScheduler(decay)])
         """,
+        """
+        import keras
+        line = keras.Sequential([keras.layers.Normalization(), keras.layers.Dense(1)])
+        line.compile(keras.optimizers.Adam(learning_rate=0.1), "mae")
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -103,13 +109,15 @@ class LrExtreme(Rule):
             if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
                 continue
             yield self.report_rate(optimizer, given, limits)
-        for optimizer, kind in model_optimizers(facts):
+        for optimizer, kind, is_for_one_layer in model_optimizers(facts):
             given = optimizer.argument(0, "learning_rate", "lr")
             rate, known = number(given), RANGES.get(kind)
             if rate is None or known is None or known.too_low < rate < known.too_high:
                 continue
             is_clipped = kind == "sgd" and rate > 1 and any("clip" in keyword for keyword in optimizer.kwargs)
-            if rate < 0 or not (is_clipped or facts.named("LearningRateScheduler")):
+            if rate < 0 or not (
+                is_clipped or (is_for_one_layer and 0.1 <= rate < 1) or facts.named("LearningRateScheduler")
+            ):
                 yield self.report_rate(optimizer, given, known)
 
     def report_rate(self, optimizer: Call, given: Value | None, limits: Range) -> Diagnostic:
@@ -128,7 +136,7 @@ class LrExtreme(Rule):
 def _is_excused(facts: Facts, optimizer: Call, rate: float) -> bool:
     if rate < 0:
         return False
-    if not by_default(optimizer) and _shares_rate(facts, optimizer):
+    if not by_default(optimizer) and (_shares_rate(facts, optimizer) or _is_optional(facts, optimizer)):
         return True  # The default rate belongs to the default optimizer.
     if rate > 0 and (not owners(optimizer) or _is_one_layer(optimizer, rate)):
         return True
@@ -140,6 +148,12 @@ def _is_excused(facts: Facts, optimizer: Call, rate: float) -> bool:
     ):
         return True
     return any(_rescales(user, rate) for user in descendants(facts, optimizer, lambda user: isinstance(user, Call)))
+
+
+def _is_optional(facts: Facts, optimizer: Call) -> bool:
+    """Whether the same training also runs without this optimizer, unless a setting asks for it."""
+    passes = [backward.call for update in updates_of(facts, optimizer) for backward in update.backwards]
+    return bool(passes) and by_default(passes[0])
 
 
 def _shares_rate(facts: Facts, optimizer: Call) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, MoveAfter, Safety
 from mllint.facts import Facts
-from mllint.facts.context import between, exclusive, root_of, within
+from mllint.facts.context import between, conditions, root_of, within
 from mllint.facts.flow import users
 from mllint.facts.pytorch.gradients import handles_gradients, reach
 from mllint.facts.pytorch.losses import loss_of
@@ -99,7 +99,7 @@ def _new_layer(facts: Facts, optimizer: Call, own: list[Value], first: Update) -
         built = layer.call if isinstance(layer, Instance) else layer
         if not (store.base and is_module(layer) and isinstance(built, Call) and built.order > optimizer.order):
             continue
-        if not has_weights(layer) or exclusive(store, first.step) or root_of(store) is not root_of(optimizer):
+        if not has_weights(layer) or conditions(store, first.step) or root_of(store) is not root_of(optimizer):
             continue
         claimed = any(
             overlap(facts, owner, layer)
@@ -114,6 +114,9 @@ def _new_layer(facts: Facts, optimizer: Call, own: list[Value], first: Update) -
 def _other_model(facts: Facts, own: list[Value], update: Update) -> Value | None:
     """The model that the loss comes from, if all are known and none is the optimizer's."""
     if not update.backwards or not all(map(is_module, own)) or handles_gradients(facts, update.span):
+        return None
+    applications = (applied(call) for call in within(forwards(facts), update.span))
+    if any(one and overlap(facts, owner, one) for one in applications for owner in own):
         return None
     reached = [value for backward in update.backwards for value in reach(facts, backward)]
     calls = [value for value in reached if isinstance(value, Call) and not value.name and not loss_of(value)]

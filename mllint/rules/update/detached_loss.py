@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
+from mllint.facts.context import within
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.gradients import cuts_graph, graph, handles_gradients, is_size
+from mllint.facts.pytorch.gradients import Backward, cuts_graph, graph, handles_gradients, is_size, trained
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.networks import applied, is_model
+from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
-from mllint.facts.pytorch.updates import updates
+from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.values import Attr, Call, Event, Instance, Unknown, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
@@ -41,6 +42,14 @@ class DetachedLoss(Rule):
         -   loss.requires_grad = True
         +   loss = criterion(model(x), y)
             loss.backward()
+            opt.step()
+        """,
+        """
+        critic = nn.Linear(3, 1)
+        for noise in loader:
+            opt.zero_grad()
+        -   critic(model(noise).detach()).mean().backward()
+        +   critic(model(noise)).mean().backward()
             opt.step()
         """,
     ]
@@ -73,7 +82,7 @@ class DetachedLoss(Rule):
             ):
                 continue
             for backward in update.backwards:
-                if cut := _cut(facts, backward.loss):
+                if cut := _cut(facts, backward.loss) or _cut_from_owner(facts, update, backward):
                     place = cut if isinstance(cut, Event) else backward.call
                     message = "this cuts the loss off from the model, so no gradient reaches the weights"
                     yield self.report(place, message, related={"the backward pass": backward.call})
@@ -93,6 +102,20 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
         if any(isinstance(value, Call) and is_model(facts, applied(value)) for value in ancestors(cut, is_size)):
             return cut
     return None
+
+
+def _cut_from_owner(facts: Facts, update: Update, backward: Backward) -> Value | None:
+    """What separates a loss from the very model that the optimizer holds, as a generator's own detached fakes do."""
+    own = owners(update.optimizer)
+    if not own or len(update.backwards) > 1:
+        return None
+    passes = within(forwards(facts), update.span)
+    mine = [call for call in passes if any(overlap(facts, owner, applied(call) or call) for owner in own)]
+    if not mine or any(call in trained(facts) or call.skipped for call in mine):
+        return None
+    results = {output_of(call) for call in mine}
+    cuts = (value for value in graph(backward.loss) if isinstance(value, Call) and value.method == "detach")
+    return next((cut for cut in cuts if isinstance(cut, Call) and cut.receiver in results), None)
 
 
 def _may_learn(value: Value) -> bool:

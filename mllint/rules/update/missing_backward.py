@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertBefore, Safety
+from mllint.edits import Fix, InsertBefore, MoveAfter, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Loop, between, frames, innermost_loop
-from mllint.facts.pytorch.gradients import cuts_graph, graph, handles_gradients
+from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles_gradients
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
 from mllint.facts.spelling import receiver_text
@@ -47,6 +47,13 @@ class MissingBackward(Rule):
             gap = F.mse_loss(critic(real), torch.ones(4, 1))
         +   gap.backward()
             critic_opt.step()
+        """,
+        """
+        for x, y in loader:
+            opt.zero_grad()
+        -   opt.step()
+            criterion(model(x), y).backward()
+        +   opt.step()
         """,
     ]
     accepted = [
@@ -95,16 +102,18 @@ def _lacks_gradients(facts: Facts, update: Update, loop: Loop) -> bool:
         return False
     # A loop that only steps is plotting a schedule, or applying gradients that were computed elsewhere.
     recent = between(facts.calls, loop.start, update.order)
-    opaque = [call for call in recent if call.discarded and not call.target and not call.name and _is_opaque(call)]
+    opaque = [call for call in recent if call.discarded and _is_opaque(call)]
     return not opaque and any(not call.method or call.method == "forward" or loss_of(call) for call in recent)
 
 
 def _is_opaque(call: Call) -> bool:
     """A call, made for its effect, that could run the backward pass out of sight."""
+    if (call.target and not call.skipped) or (call.name and "back" not in call.method):
+        return False
     if call.method in ("append", "update", "add_scalar", "log", "set_postfix", "info", "write", "unscale_"):
         return False
     return (
-        ("back" in call.method and call.method != "backward")
+        ("back" in call.method and (call.method != "backward" or bool(call.args)))
         or any(loss_of(given) for given in call.inputs)
         or not call.receiver
     )
@@ -112,6 +121,10 @@ def _is_opaque(call: Call) -> bool:
 
 def _fix(facts: Facts, update: Update, loop: Loop) -> Fix | None:
     step = update.step
+    later = between(backwards(facts), step.order, loop.end)
+    if later and not update.peers:
+        movable_step = same_block(later[-1].call, step) and step.discarded and not (update.scaler or clips(facts))
+        return Fix.review("Step after the backward pass", MoveAfter(step, later[-1].call)) if movable_step else None
     if facts.libraries & {"accelerate", "lightning", "deepspeed"}:
         return None
     earlier = between(updates(facts), loop.start, update.order)

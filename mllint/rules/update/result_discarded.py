@@ -15,7 +15,7 @@ from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.networks import applied, is_model, layer_kind
 from mllint.facts.pytorch.outputs import operand, operation
 from mllint.facts.spelling import callee_text
-from mllint.facts.values import Call, Event, Item, Op, Value
+from mllint.facts.values import Call, Event, Item, Op, Unknown, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._placing import statement_of
@@ -86,6 +86,8 @@ class ResultDiscarded(Rule):
                 or _is_for_show(call)
                 or (call.name and len(call.args) > 1 and truth(call.args[-1]) is True and call.method == "relu")
             ):
+                continue
+            if not (call.name or _is_tensor(tensor) or isinstance(tensor, Item | Unknown)) or is_model(facts, tensor):
                 continue
             later = [
                 user for user in users(facts).get(tensor, ()) if isinstance(user, Event) and user.order > call.order

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, MoveAfter, Remove, Safety
 from mllint.facts import Facts
-from mllint.facts.context import conditions
-from mllint.facts.pytorch.updates import Update, updates
-from mllint.facts.values import Event
+from mllint.facts.context import Loop, conditions, innermost_loop, within
+from mllint.facts.pytorch.gradients import handles_gradients
+from mllint.facts.pytorch.updates import Update, clips, updates
+from mllint.facts.values import Event, Exit
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, stands_alone, statement_of
 from mllint.rules._setups import CLASSIFIER
@@ -33,6 +35,14 @@ class ZeroGradDefeatsAccumulation(Rule):
                 opt.step()
         +       opt.zero_grad()
         """,
+        """
+        for epoch in range(3):
+            for x, y in loader:
+                opt.zero_grad()
+                criterion(model(x), y).backward()
+        +       opt.step()
+        -   opt.step()
+        """,
     ]
     accepted = [
         """
@@ -54,6 +64,7 @@ class ZeroGradDefeatsAccumulation(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
+            yield from self._check_inner_loop(facts, update)
             if not update.period or any(backward.driver for backward in update.backwards):
                 continue
             backward = update.backwards[-1].call
@@ -61,6 +72,29 @@ class ZeroGradDefeatsAccumulation(Rule):
                 if not conditions(clearing, backward) and not backward.order < clearing.order < update.order:
                     message = f"this clears the gradients at every batch, but `{update.name}` steps only at some"
                     yield self.report(clearing, message, fix=_fix(update, clearing), related={"the step": update.step})
+
+    def _check_inner_loop(self, facts: Facts, update: Update) -> Iterator[Diagnostic]:
+        """The step stands after the loop that clears and computes the gradients."""
+        backward = update.backwards[-1].call if update.backwards else None
+        inner = innermost_loop(backward) if backward else None
+        if not (backward and inner) or update.step in inner or update.has_closure or within(updates(facts), inner):
+            return
+        if handles_gradients(facts, inner) or _breaks(facts, inner):
+            return
+        for clearing in filter(update.is_surely_cleared_by, within(update.clears, inner)):
+            if clearing.order < backward.order and not conditions(clearing, backward):
+                message = f"this clears the gradients at every batch, but `{update.name}` steps only after the loop"
+                simple = backward.scope is update.step.scope and update.step.discarded and not update.scaler
+                moved = simple and not within(clips(facts), update.span) and not conditions(update.step, backward)
+                fix = Fix.review("Step at every batch", MoveAfter(update.step, backward)) if moved else None
+                yield self.report(clearing, message, fix=fix, related={"the step": update.step})
+
+
+def _breaks(facts: Facts, loop: Loop) -> bool:
+    """Whether the loop is a search that stops as soon as the gradients are computed."""
+    return any(
+        isinstance(one.node, ast.Break) and not conditions(one, loop) for one in within(facts.of_kind(Exit), loop)
+    )
 
 
 def _fix(update: Update, clearing: Event) -> Fix | None:

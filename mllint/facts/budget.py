@@ -1,0 +1,79 @@
+"""Which calls are worth following.
+
+Following every call would read a large project once for each of its files. What the rules need is the training code
+and the last layers of a model, so other functions are read only while that stays cheap. A call that is not followed is
+`skipped`; it is also `inert` if nothing suggests that it takes part in training.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from mllint.facts.machine import Machine
+from mllint.facts.values import Call, Function
+from mllint.facts.vocabulary import words
+
+# Calling one of these makes a function part of training.
+ACTIONS = words(
+    "backward manual_backward zero_grad step eval train set_epoch unscale_ clip_grad_norm_ requires_grad_ "
+    "fit fit_transform compile train_test_split apply_updates"
+)
+_ACTS = re.compile(r"backward\(|zero_grad|\.step\(|\.eval\(|\.train\(|set_epoch|clip_grad|unscale_|\.fit|\.grad\b")
+_SHAPES_OUTPUT = re.compile(r"oftmax|igmoid|[lL]oss")
+_ABOUT_TRAINING = re.compile(
+    r"[lL]oss|criterion|optim|\.fit|\.train\w*\(|rainer|def (main|run|train)|_split\(|\.eval\("
+)
+
+_OF_LAYERS = ("forward", "__init__")
+_MAX_DEPTH = 14
+_MAX_VISITS = 40
+_EVENTS_PER_FUNCTION = 250  # A function that does not train is read again until it has cost this much.
+_EVENTS_PER_MODEL = 1_500
+_TAIL = 3  # The last statements of a `forward`, which decide what the output is.
+
+
+def follows(machine: Machine, call: Call, function: Function) -> bool:
+    node = function.node
+    if node in machine.active or len(machine.active) >= _MAX_DEPTH or len(machine.events) > machine.event_limit:
+        call.inert = node not in machine.acting and not _mentions(function, _ACTS)
+        return False
+    if node in machine.acting:
+        return machine.visits.get(node, 0) < _MAX_VISITS
+    call.inert = not _is_affordable(machine, function) and not (
+        node not in machine.visits and _mentions(function, _ACTS)
+    )
+    return not call.inert
+
+
+def _is_affordable(machine: Machine, function: Function) -> bool:
+    name, cost = function.name, machine.costs.get(function.node, 0)
+    imported = not function.scope.module.is_entry
+    if imported and not machine.about_training:
+        return False
+    nesting = sum(getattr(node, "name", "") == name for node in machine.active) if name in _OF_LAYERS else 0
+    if nesting and name == "forward":
+        return cost < _EVENTS_PER_FUNCTION and (
+            _is_at_tail(machine) or (nesting == 1 and _mentions(function, _SHAPES_OUTPUT))
+        )
+    if nesting and function.bound is not getattr(machine.scope.function, "bound", None):
+        return machine.visits.get(function.node, 0) < 2 and nesting < (2 if imported else 4)
+    if imported and machine.imported_cost > machine.imported_limit:
+        return _mentions(function, _ABOUT_TRAINING) and not cost
+    return cost < (_EVENTS_PER_MODEL if name in _OF_LAYERS else _EVENTS_PER_FUNCTION)
+
+
+def _is_at_tail(machine: Machine) -> bool:
+    caller = machine.scope.function
+    body = caller.node.body if caller else None
+    if isinstance(machine.statement, ast.Return) or not isinstance(body, list):
+        return True
+    return machine.statement.lineno >= body[-min(_TAIL, len(body))].lineno
+
+
+def is_about_training(function: Function) -> bool:
+    return _mentions(function, _ABOUT_TRAINING)
+
+
+def _mentions(function: Function, pattern: re.Pattern[str]) -> bool:
+    return function.scope.module.outline.mentions(function.node, pattern)
