@@ -17,7 +17,7 @@ Audience = Annotated[Literal["off", "admins", "everyone"], BeforeValidator(_off_
 class MemoryKeys(Keys):
     memory_recall: bool = True
     """Whether each prompt is given the memories that bear on it."""
-    memory_timeout: PositiveFloat = 2
+    memory_timeout: PositiveFloat = 3
     """Seconds that a prompt waits for recall before it goes on without."""
     memory_embeddings: Annotated[str, BeforeValidator(_off_if_false), NeedsTrust(unless=("off", False))] = (
         "Xenova/all-MiniLM-L6-v2"

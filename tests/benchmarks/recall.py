@@ -19,7 +19,7 @@ RECALLED, SILENT = 0.85, 0.90
 def scratch_memories(folder, embeddings=True):
     """An empty project and store, with the default model or with none."""
     (folder / "project").mkdir(exist_ok=True)
-    settings = Settings() if embeddings else Settings(memory_embeddings="off")
+    settings = Settings(memory_timeout=60, **({} if embeddings else {"memory_embeddings": "off"}))
     memories = Memories(Project.at(folder / "project", folder / "home"), settings)
     Curator(memories).index(everything=True)
     if embeddings and not memories.encoder():

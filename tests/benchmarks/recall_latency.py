@@ -53,7 +53,8 @@ def timed(work):
 def cold_start(memories):
     request = json.dumps({"prompt": "should I switch this to half precision?", "cwd": str(memories.project.root)})
     command = [sys.executable, "-m", "pulse_agent", "memory", "hook", "--home", str(memories.project.home)]
-    return subprocess.run(command, input=request, capture_output=True, text=True, check=True).stdout
+    patient = {**os.environ, "PULSE_MEMORY_TIMEOUT": "60"}  # Giving up would look fast.
+    return subprocess.run(command, env=patient, input=request, capture_output=True, text=True, check=True).stdout
 
 
 def report(name, figure, samples):
