@@ -71,6 +71,12 @@ class Engine:
             if series.rank == rank and series.source is source:
                 series.begin_afresh()
 
+    def reexamine_constants(self, rank: int) -> None:
+        """A variable that is set once gives one point. That it has lasted while steps were taken is evidence too."""
+        for series in self.evidence.series.values():
+            if series.count == 1 and series.rank == rank and series.source is Source.POLLED:
+                self._evaluate(series)
+
     def examine_process(self, rank: int) -> None:
         for check in PROCESS_CHECKS:
             seen = check.examine(self.vitals(rank), self.evidence)

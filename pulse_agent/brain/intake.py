@@ -132,6 +132,8 @@ class Intake:
         self._add_readings(sample, readings, advanced or trained)
         if sample.weight_writes is not None:
             vitals.note_weights(sample.weight_writes, trained)
+        if advanced:
+            self.engine.reexamine_constants(sample.rank)
         place = _where(sample.place)
         if advanced or trained:
             vitals.note_progress(sample.time)

@@ -117,6 +117,7 @@ HEALTHY = {
         "loss": falling(n, end=0.001),
         "val_loss": noisy(each(n, lambda t: 0.1 + 0.3 * (t - 0.5) ** 2), 0.05, s),
     },
+    "resumed": lambda n, s: {"loss": noisy([0.02] * n, 0.05, s)},
     "begins-as-zero": lambda n, s: {"loss": [0.0, *noisy(falling(n), 0.05, s)]},
     "signed-error": lambda n, s: {"error": falling(n, -5, 0)},
     "rising-term": lambda n, s: {"loss": falling(n, 500, 100), "kl_loss": falling(n, 0.01, 25)},

@@ -60,6 +60,12 @@ def test_only_a_severalfold_slowdown_is_raised(later_pace, raised):
     assert warnings(concluded(*records)) == raised
 
 
+def test_a_value_that_is_set_once_is_judged_as_the_steps_go_on():
+    steps = [sample(at / 4, at * 10) for at in range(1, 40)]
+    assert warnings(concluded(sample(0, loss=0.7, accuracy=170.5), *steps)) == {"frozen", "out-of-range"}
+    assert warnings(concluded(sample(0, loss=0.0, accuracy=-1.0), *steps)) == set()
+
+
 def test_a_rank_that_differs_is_named():
     found = findings(concluded(*training(0), *training(1, noisy([9.0] * 30, 0.1))))
     assert [finding.ranks for finding in found if finding.check == "rank-mismatch"] == [(1,)]

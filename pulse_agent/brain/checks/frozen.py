@@ -34,12 +34,12 @@ class Frozen(SeriesCheck):
         "scaler-not-updated",
     )
     roles = (Role.LOSS,)
-    needs = 3
+    needs = 1
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         repeats = series.stretch.repeats
         if repeats < 3 or series.non_finite_streak:
-            return _weights_never_change(series, evidence)
+            return _weights_never_change(series, evidence) or _computed_once(series, evidence)
         if not (_never_moved(series, evidence) or _stopped_dead(series)):
             return None
         return Observation(
@@ -77,3 +77,14 @@ def _weights_never_change(series: Series, evidence: Evidence) -> Observation | N
         return None
     message = f"{series.name} is recomputed, but the optimizer's parameters have never been written to"
     return Observation(Severity.WARNING, message, {"readings": vitals.weights_still_for}, 0.85, not has_lasted(series))
+
+
+def _computed_once(series: Series, evidence: Evidence) -> Observation | None:
+    vitals = evidence.vitals.get(series.rank)
+    if vitals is None or series.count > 1 or series.name != "loss" or series.source is not Source.POLLED:
+        return None
+    others = (loss for loss in evidence.beside(series, Role.LOSS) if loss.stretch.count > loss.stretch.repeats)
+    if vitals.advances < _SURE or not series.last or any(others) or evidence.beside(series, Role.SUM):
+        return None
+    message = f"loss has been exactly {series.last:.6g} since it was first set, while the steps went on"
+    return Observation(Severity.WARNING, message, {"value": series.last}, 0.7, tentative=True)

@@ -1,14 +1,15 @@
 """A loss that swings instead of falling."""
 
+import math
 import operator
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, pstdev
 
 from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series
-from pulse_agent.brain.shape import quantile
+from pulse_agent.brain.shape import jitter, quantile
 
 _WINDOW = 60
 
@@ -29,11 +30,15 @@ class Oscillation(SeriesCheck):
         if series.held_out or high < 0.5 * shape.start or high - low < 0.25 * abs(high):
             return None
         half = len(values) // 2
-        if fmean(values[half:]) < 0.85 * fmean(values[:half]) or (high < 0.2 and not series.saw_start):
+        trend = fmean(values[half:]) - fmean(values[:half])
+        drifts = abs(trend) > max(0.15 * abs(fmean(values)), 3 * jitter(values) * math.sqrt(2 / half))
+        if drifts or (high < 0.2 and not series.saw_start):
             return None
         # Batches in a fixed order have a rhythm too, so a run that has learned needs wide swings.
-        period = _period(values) if high > 2 * low or not evidence.has_learned(series) else None
-        if not (period or _overshoots(series, values)) or evidence.need_not_fall(series):
+        learned = evidence.has_learned(series)
+        period = _period(values) if high > 2 * low or not learned else None
+        between_extremes = not learned and high > 2 * low > 0 and _shuns_the_middle(values)
+        if not (period or between_extremes or _overshoots(series, values)) or evidence.need_not_fall(series):
             return None
         return Observation(
             Severity.WARNING,
@@ -53,6 +58,12 @@ def _period(values: Sequence[float]) -> int | None:
         if fmean(map(operator.mul, centred, centred[lag:])) < -0.78 * power:
             return 2 * lag
     return None
+
+
+def _shuns_the_middle(values: Sequence[float]) -> bool:
+    """Polling scrambles a rhythm, but not its kurtosis: 1 for two levels, 1.5 for a wave, 3 and more for noise."""
+    mean, deviation = fmean(values), pstdev(values)
+    return len(values) >= 20 and deviation > 0 and fmean(((value - mean) / deviation) ** 4 for value in values) < 1.75
 
 
 def _overshoots(series: Series, values: Sequence[float]) -> bool:

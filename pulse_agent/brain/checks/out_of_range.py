@@ -20,6 +20,8 @@ class OutOfRange(SeriesCheck):
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         value = series.stretch.recent[-1]
+        if value == -1 and series.stretch.repeats == series.count:
+            return None  # Stands for "none yet".
         if series.role is Role.SCORE:
             return _score(series, value, evidence)
         if value < (0 if series.role is Role.RATE else -_ROUNDING) and _cannot_be_negative(series, evidence):
@@ -56,7 +58,9 @@ def _cannot_be_negative(series: Series, evidence: Evidence) -> bool:
 
 def _runs_away(series: Series) -> bool:
     """A log-likelihood may be negative, but it levels off."""
-    if series.shape.level > -50 * max(abs(series.shape.head[0]), 1) or len(chunks := series.shape.chunks) < 3:
+    # Polls grow further apart, which makes any curve seem to keep its slope.
+    far = (50 if series.source is Source.POLLED else 3) * max(abs(series.shape.head[0]), 1)
+    if series.shape.level > -far or len(chunks := series.shape.chunks) < 3:
         return False
     return chunks[-1] - chunks[-2] < 0.8 * (chunks[1] - chunks[0])
 

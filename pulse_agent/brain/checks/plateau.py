@@ -10,6 +10,8 @@ from pulse_agent.brain.series import Series, Source
 from pulse_agent.brain.shape import split
 
 _TINY_RATE = 2e-6
+_SMALL = 0.2
+"""A loss that is flat below this has more likely been resumed from a checkpoint than never moved."""
 
 
 class Plateau(SeriesCheck):
@@ -54,7 +56,7 @@ def _never_improved(series: Series, evidence: Evidence) -> Observation | None:
     if abs(early - late) + 2 * shape.thirds_error >= allowed * abs(early) or evidence.has_learned(series):
         return None
     sure = _began_here(series, evidence)
-    if not sure and late < 0.2:
+    if not sure and late < _SMALL / (4 if series.saw_start else 1):
         return None
     return Observation(
         Severity.WARNING if sure else Severity.INFO,
@@ -96,11 +98,12 @@ def _began_here(series: Series, evidence: Evidence) -> bool:
     """A run that converged before it was first seen is flat too. Is there a reason to think that this one did not?"""
     level, vitals = series.shape.thirds[1], evidence.vitals.get(series.rank)
     rates = [max(rate.shape.levels) for rate in evidence.beside(series, Role.RATE)]
-    return (
-        any(loss.saw_start for loss in evidence.beside(series, Role.LOSS, held_out=False))
-        or (series.source is not Source.POLLED and level >= 0.2)
-        or max(rates, default=1) < _TINY_RATE
-        or (vitals is not None and vitals.weights_still_for >= 3 and not vitals.weights_moved)
+    is_still = vitals is not None and vitals.weights_still_for >= 3 and not vitals.weights_moved
+    if is_still or max(rates, default=1) < _TINY_RATE or evidence.script.has_error(Plateau.causes):
+        return True
+    return abs(level) >= _SMALL and (
+        series.source is not Source.POLLED
+        or any(loss.saw_start for loss in evidence.beside(series, Role.LOSS, held_out=False))
         or evidence.classes_guessed_at(level, 0.03 * abs(level)) is not None
     )
 

@@ -35,4 +35,10 @@ def _has_converged(series: Series, evidence: Evidence) -> bool:
     losses = evidence.beside(series, Role.LOSS, held_out=False)
     if max(series.shape.levels) == 0:
         return evidence.has_learned(series)
+    if series.saw_start and max(series.shape.levels) < _NOTHING:
+        return False
+    # The last layers can lower the loss while nothing reaches the first.
+    whole = evidence.series.get((series.rank, series.source, "grad_norm"))
+    if whole and whole.stretch.count and 0 < series.shape.level < _NOTHING * whole.shape.level:
+        return False
     return any(loss.shape.level < max(0.5 * loss.shape.start, 0 if loss.saw_start else 0.2) for loss in losses)
