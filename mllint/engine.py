@@ -62,7 +62,7 @@ def _run_batch(jobs: Sequence[Job], workspace: Workspace) -> Report:
     for path, rule_ids in jobs:
         try:
             found = findings_from(path, workspace, rule_ids)
-            diagnostics += (one for one in found if not is_suppressed(one, workspace.load(one.path)))
+            diagnostics += (one for one in unique(found) if not is_suppressed(one, workspace.load(one.path)))
             if notebook := workspace.load(path).notebook:
                 problems += notebook.problems
         except SourceError as error:

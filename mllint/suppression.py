@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from mllint.diagnostic import Diagnostic
 from mllint.source import Source
@@ -14,16 +15,26 @@ _DIRECTIVE = r"#\s*mllint\s*:\s*ignore(?P<file>-file)?(?![\w-])\s*(?:\[(?P<rules
 
 
 def is_suppressed(diagnostic: Diagnostic, source: Source) -> bool:
-    if "mllint" not in source.text:
-        return False
-    first, last = _statement_lines(source, diagnostic.location.text_line)
-    while first > 1 and source.lines[first - 2].lstrip().startswith("#"):
-        first -= 1
+    line = diagnostic.location.text_line
     return any(
-        (directive["file"] or first <= line <= last)
-        and (directive["rules"] is None or diagnostic.rule in re.split(r"[\s,]+", directive["rules"]))
-        for line, directive in _directives(source)
+        line in lines and (rules is None or diagnostic.rule in re.split(r"[\s,]+", rules))
+        for lines, rules in _suppressions(source)
     )
+
+
+@lru_cache(maxsize=4)
+def _suppressions(source: Source) -> list[tuple[range, str | None]]:
+    """The lines that each directive covers, and the rules that it names."""
+    if "mllint" not in source.text:
+        return []
+    statements = {line: lines for lines in _statement_lines(source) for line in lines}
+    found = []
+    for line, directive in _directives(source):
+        while line not in statements and line < len(source.lines) and source.lines[line - 1].lstrip().startswith("#"):
+            line += 1
+        lines = range(len(source.lines) + 1) if directive["file"] else statements.get(line, range(line, line + 1))
+        found.append((lines, directive["rules"]))
+    return found
 
 
 def _directives(source: Source) -> Iterator[tuple[int, re.Match[str]]]:
@@ -36,15 +47,12 @@ def _directives(source: Source) -> Iterator[tuple[int, re.Match[str]]]:
                 yield number, directive
 
 
-def _statement_lines(source: Source, line: int) -> tuple[int, int]:
-    """The lines of the innermost statement at `line`; of one with a block, the lines of its header."""
-    first = last = line
+def _statement_lines(source: Source) -> Iterator[range]:
+    """The lines of each statement, outer ones first; of one with a block, the lines of its header."""
     for node in ast.walk(source.tree):
         if isinstance(node, ast.stmt):
             block = getattr(node, "body", None)
             end = max(node.lineno, block[0].lineno - 1) if block else node.end_lineno or node.lineno
             while block and end > node.lineno and source.lines[end - 1].lstrip()[:1] in ("", "#"):
                 end -= 1
-            if node.lineno <= line <= end:
-                first, last = node.lineno, end
-    return first, last
+            yield range(node.lineno, end + 1)

@@ -35,7 +35,7 @@ _LIBRARIES = ("numpy.", "pandas.", "torch.", "tensorflow.", "keras.", "sklearn."
 _JOINING = words("concat concatenate hstack vstack column_stack stack cat merge join assign TensorDataset")
 _RESAMPLING = ("fit_resample", "fit_sample")
 _OPERATORS = frozenset({"Add", "Sub", "Mult", "Div"})
-_LONGEST = 200
+_LONGEST = 48
 
 
 class Step(NamedTuple):
@@ -142,24 +142,34 @@ def column_names(index: Value | str | None) -> frozenset[str]:
     return frozenset() if None in names else frozenset(name for name in names if name)
 
 
-def history(value: Value) -> list[Step]:
-    """The known steps that made a value, latest first."""
-    steps: list[Step] = []
-    while len(steps) < _LONGEST and (step := step_back(value)):
-        steps.append(step)
+def history(value: Value) -> Iterator[Step]:
+    """The known steps that made a value, latest first. The limit keeps time linear where one name is reused forever."""
+    for _ in range(_LONGEST):
+        step = step_back(value)
+        if step is None:
+            return
+        yield step
         value = step.source
-    return steps
+
+
+def forms_of(value: Value) -> Iterator[Value]:
+    """The value, and what it was before each step of its history."""
+    yield value
+    yield from (step.source for step in history(value))
 
 
 def source_of(value: Value) -> Value:
-    steps = history(value)
-    return steps[-1].source if steps else value
+    *_, source = forms_of(value)
+    return source
 
 
 def rows_of(value: Value) -> Value:
     """The earliest value with just the same rows. Two values hold the same samples if this is the same for both."""
-    steps = history(value)
-    return next((step.value for step in steps if step.kind == ROWS), steps[-1].source if steps else value)
+    for step in history(value):
+        if step.kind == ROWS:
+            break
+        value = step.source
+    return value
 
 
 class Change(NamedTuple):
@@ -194,8 +204,7 @@ def changes(facts: Facts) -> dict[Value, list[Change]]:
 
 def is_written_to(facts: Facts, value: Value) -> bool:
     """Whether anything on the way to this value was changed in place, so that its history is not the whole story."""
-    written = changes(facts)
-    return value in written or any(step.source in written for step in history(value))
+    return not changes(facts).keys().isdisjoint(forms_of(value))
 
 
 class _Visit(NamedTuple):

@@ -91,7 +91,12 @@ def are_alike(facts: Facts, one: Call, other: Call) -> bool:
         values = constant(seeds[0]), constant(seeds[1])
         return UNKNOWN in values or values[0] == values[1]
     first, last = sorted((one.order, other.order))
-    return one.spread or bool(between(facts.named(*_RESEEDING), first, last))
+    return one.spread or bool(between(_reseedings(facts), first, last))
+
+
+@derived
+def _reseedings(facts: Facts) -> list[Call]:
+    return facts.named(*_RESEEDING)
 
 
 def _seed(call: Call) -> Value | None:

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, text
-from mllint.facts.data_lineage import history
+from mllint.facts.data_lineage import forms_of
 from mllint.facts.values import Attr, Call, Const, Event, Item, Seq, Unknown, Value
 
 _HELD_OUT = r"(?i)(?<![a-z])x?(test|testing|val|valid|validation|holdout)(?![a-z])"
@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
 def part_of(value: Value) -> Part | None:
     """The side of the latest split that the value comes from."""
-    for current in (value, *(step.source for step in history(value))):
+    for current in forms_of(value):
         if not isinstance(current, Item):
             continue
         base, position = current.base, constant(current.index)
@@ -72,7 +72,7 @@ def is_held_out(value: Value) -> bool | None:
     """By its split if that is in sight, and else by the name of the parameter, key or file that it comes from."""
     if part := part_of(value):
         return part.held_out
-    sides = (says_held_out(_name_of(each)) for each in (value, *(step.source for step in history(value))))
+    sides = (says_held_out(_name_of(each)) for each in forms_of(value))
     return next((side for side in sides if side is not None), None)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from mllint.facts.constants import number, truth
-from mllint.facts.context import exclusive, root_of
+from mllint.facts.context import Root, exclusive, root_of
 from mllint.facts.data_parts import label_of, says_held_out
 from mllint.facts.index import Facts
 from mllint.facts.values import Call, Seq, Value
@@ -20,10 +22,14 @@ def is_dataset(value: Value) -> bool:
 def dataset_pairs(facts: Facts) -> Iterator[tuple[Call, Call]]:
     """Each held-out data set, after the one training set of its kind."""
     datasets = list(filter(is_dataset, facts.calls)) if "torchvision" in facts.libraries else []
-    training = [dataset for dataset in datasets if _is_held_out(dataset) is False]
+    training: dict[tuple[str, Root], list[Call]] = defaultdict(list)
+    for dataset in datasets:
+        if _is_held_out(dataset) is False:
+            training[dataset.name, root_of(dataset)].append(dataset)
     for held_out in filter(_is_held_out, datasets):
-        own = [one for one in training if one.name == held_out.name and root_of(one) is root_of(held_out)]
-        own = [one for one in own if not exclusive(one, held_out)]
+        own = list(
+            islice((one for one in training[held_out.name, root_of(held_out)] if not exclusive(one, held_out)), 2)
+        )
         if len(own) == 1:
             yield own[0], held_out
 

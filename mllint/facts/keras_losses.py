@@ -11,7 +11,7 @@ from mllint.facts.context import by_default
 from mllint.facts.data_uses import Use, uses
 from mllint.facts.data_values import Labels, labels_of
 from mllint.facts.index import Facts, derived
-from mllint.facts.keras_models import Head, Stack, chosen, has_weights, head_of, is_keras, models, uses_keras
+from mllint.facts.keras_models import Head, Stack, chosen, head_of, is_keras, models, uses_keras
 from mllint.facts.values import Call, Dict, Instance, Ref, Seq, Value
 from mllint.facts.vocabulary import words
 
@@ -146,16 +146,3 @@ def _called(facts: Facts) -> Iterator[Objective]:
 
 def has_flag(loss: Loss) -> bool:
     return loss.name not in _WITH_LOGITS
-
-
-def model_optimizers(facts: Facts) -> Iterator[tuple[Call, str]]:
-    """The optimizers that train a model, each with its kind in lower case: `adam`, `sgd`."""
-    if not uses_keras(facts):
-        return
-    compiled = {chosen(call.argument(0, "optimizer")) for call in facts.method_calls("compile")}
-    has_layers = any(is_keras(call) and has_weights(call) for call in facts.calls)
-    for call in facts.calls:
-        if is_keras(call) and (".optimizers." in call.name or call.method.endswith("Optimizer")):
-            kind = call.method.removesuffix("Optimizer").lower()
-            if (call in compiled or has_layers) and ".schedules." not in call.name and by_default(call):
-                yield call, "sgd" if kind in ("gradientdescent", "momentum") else kind

@@ -244,3 +244,12 @@ def activated_layers(facts: Facts) -> list[Head]:
     """Each dense layer with the activation that it is given itself, wherever in a model it stands."""
     layers = [layer for layer in facts.named("Dense") if is_keras(layer) and by_default(layer)]
     return [head for layer in layers if (head := head_of(Stack([layer], False)))]
+
+
+@derived
+def calls_of(facts: Facts) -> dict[Value, list[Call]]:
+    """The calls of each model, layer or loss object."""
+    found: dict[Value, list[Call]] = defaultdict(list)
+    for call in facts.calls:
+        found[call.callee].append(call)
+    return found

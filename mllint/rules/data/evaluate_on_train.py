@@ -122,9 +122,10 @@ def _is_same_dataset(one: Value | None, other: Value | None) -> bool:
     return one is other
 
 
-def _selection(dataset: Call) -> dict[object, object]:
-    given = {**dict(enumerate(dataset.args)), "train": Const(True), **dataset.kwargs}
-    chosen = {key: value for key, value in given.items() if "transform" not in str(key) and key != "download"}
+def _selection(dataset: Call) -> dict[str, object]:
+    given = {**dict(zip(("root", "train"), dataset.args, strict=False)), **dataset.kwargs}
+    given.setdefault("train", Const(True))
+    chosen = {key: value for key, value in given.items() if "transform" not in key and key != "download"}
     return {key: value if constant(value) is UNKNOWN else constant(value) for key, value in chosen.items()}
 
 

@@ -1,5 +1,6 @@
 """Preprocessing learns from all the rows before they are split."""
 
+import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
@@ -7,7 +8,8 @@ from mllint.facts import Facts
 from mllint.facts.data_fitting import ENCODERS, Fitting, Split, fitting_behind, splits
 from mllint.facts.data_lineage import is_row_slice, lineage, rows_of, step_back
 from mllint.facts.data_parts import Part, part_of
-from mllint.facts.values import Value
+from mllint.facts.flow import users
+from mllint.facts.values import Call, Value
 from mllint.rule import Rule
 
 
@@ -98,16 +100,28 @@ class PreprocessBeforeSplit(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from self._before_splits(facts)
+        yield from self._after_splits(facts)
+
+    def _before_splits(self, facts: Facts) -> Iterator[Diagnostic]:
+        settled: set[ast.stmt] = set()  # By statement, so that `(x - mean) / std` is one finding.
         for split in splits(facts):
             for value in (value for data in split.data for value in lineage(facts, data, split.event)):
-                fitting, step = fitting_behind(facts, value), step_back(value)
-                if fitting and step and fitting.name not in ENCODERS and _covers(fitting.data, step.source):
+                fitting = fitting_behind(facts, value)
+                if fitting is None or fitting.name in ENCODERS or fitting.event.statement in settled:
+                    continue
+                if (step := step_back(value)) and _covers(fitting.data, step.source):
+                    is_mild = _is_mild(facts, fitting, split)
+                    if not is_mild or part_of(fitting.data):
+                        settled.add(fitting.event.statement)
                     yield self.report(
                         fitting.event,
                         f"{fitting.subject} learns from all the rows before {split.name}",
-                        severity=Severity.INFO if _is_mild(facts, fitting, split) else None,
+                        severity=Severity.INFO if is_mild else None,
                         related={split.name: split.event},
                     )
+
+    def _after_splits(self, facts: Facts) -> Iterator[Diagnostic]:
         for value in facts.method_calls("transform", "fillna"):
             fitting, step = fitting_behind(facts, value), step_back(value)
             part = part_of(step.source) if fitting and step and fitting.name not in ENCODERS else None
@@ -125,7 +139,7 @@ def _has_both_sides(facts: Facts, fitting: Fitting, part: Part) -> bool:
 
 
 def _covers(fitted: Value, transformed: Value) -> bool:
-    return rows_of(fitted) is rows_of(transformed)
+    return fitted is transformed or rows_of(fitted) is rows_of(transformed)
 
 
 def _is_mild(facts: Facts, fitting: Fitting, split: Split) -> bool:
@@ -137,5 +151,6 @@ def _is_mild(facts: Facts, fitting: Fitting, split: Split) -> bool:
     # Words that only a held-out fold has become columns of zeros, which no model learns from.
     if is_row_slice(rows_of(fitting.data)) or fitting.name == "CountVectorizer":
         return True
-    others = (call for call in facts.method_calls("transform") if call.args and not _covers(fitting.data, call.args[0]))
-    return any(fitting_behind(facts, call) == fitting for call in others)
+    holders = filter(None, (fitting.transformer, fitting.event))  # `fit` returns the transformer.
+    applied = (user for holder in holders for user in users(facts).get(holder, ()) if isinstance(user, Call))
+    return any(call.method == "transform" and call.args and not _covers(fitting.data, call.args[0]) for call in applied)

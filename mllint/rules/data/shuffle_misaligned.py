@@ -9,6 +9,7 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import number
+from mllint.facts.context import exclusive
 from mllint.facts.data_lineage import history, source_of
 from mllint.facts.data_order import Shuffle, are_alike, may_be_shuffled, reorderings, shuffles_of
 from mllint.facts.flow import ancestors
@@ -108,6 +109,14 @@ class ShuffleMisaligned(Rule):
         np.random.shuffle(horses)
         np.random.shuffle(zebras)
         """,
+        """
+        def subsample(X, y):
+            for epoch in range(3):
+                if y is None:
+                    X = shuffle(X)
+                else:
+                    X, y = shuffle(X, y)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -140,7 +149,8 @@ def _pairs(facts: Facts) -> Iterator[tuple[Event, Value, Value]]:
             yield call, arrays[0], arrays[1]
     # Two shuffles in a row are wrong wherever the arrays go next, if their names make a pair of them.
     for (first_at, name, one), (at, other_name, other) in pairwise(reorderings(facts)):
-        if first_at.scope is at.scope and (_are_a_pair(name, other_name) or _are_a_pair(other_name, name)):
+        is_next = first_at.scope is at.scope and first_at.statement is not at.statement and not exclusive(first_at, at)
+        if is_next and (_are_a_pair(name, other_name) or _are_a_pair(other_name, name)):
             yield at, one, other
 
 
@@ -152,7 +162,8 @@ def _are_a_pair(features: str, labels: str) -> bool:
 
 def _unmatched(facts: Facts, ours: list[Shuffle], theirs: list[Shuffle], other: Value) -> Iterator[Shuffle]:
     for shuffle in ours:
-        if not any(are_alike(facts, shuffle.call, their.call) for their in theirs):
+        moves_both = shuffle.call.name == "sklearn.utils.shuffle" and len(shuffle.call.args) > 1
+        if not moves_both and not any(are_alike(facts, shuffle.call, their.call) for their in theirs):
             # What is computed from the shuffled rows, or picked by the same order, follows them.
             source = source_of(other)
             upstream = {*ancestors(other)}

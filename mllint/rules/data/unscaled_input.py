@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertAfter, Safety, SetArgument
-from mllint.facts import Facts
+from mllint.facts import Facts, derived
+from mllint.facts.context import between
 from mllint.facts.data_lineage import is_written_to
 from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import uses
@@ -13,6 +14,8 @@ from mllint.facts.data_values import image_generator, pixel_source, scale_of, un
 from mllint.facts.keras_models import Stack, has_weights, is_passive, models, uses_keras
 from mllint.facts.values import Call, Item, Op, Store, Value
 from mllint.rule import Rule
+
+_UNPACKING_EVENTS = 16
 
 
 class UnscaledInput(Rule):
@@ -125,9 +128,10 @@ def _is_raw(generator: Call) -> bool:
 
 def _fix_arrays(facts: Facts, loaded: Call) -> Fix | None:
     """Both splits are divided where they are loaded, unless one of them is already rescaled further on."""
-    if any((part := part_of(op)) and part.split is loaded and part.column == 0 for op in facts.of_kind(Op)):
+    if loaded in _computed_with(facts):
         return None
-    stores = [store for store in facts.of_kind(Store) if store.statement is loaded.statement]
+    following = between(facts.of_kind(Store), loaded.order, loaded.order + _UNPACKING_EVENTS)
+    stores = [store for store in following if store.statement is loaded.statement]
     names = {
         store.node.id: None
         for store in stores
@@ -136,3 +140,10 @@ def _fix_arrays(facts: Facts, loaded: Call) -> Fix | None:
     names.pop("_", None)
     code = f"{', '.join(names)} = {', '.join(f'{name} / 255.0' for name in names)}"
     return Fix.review("Divide the images by 255", InsertAfter(loaded, code)) if names else None
+
+
+@derived
+def _computed_with(facts: Facts) -> set[Call]:
+    """The data sets whose images go into any arithmetic."""
+    parts = filter(None, map(part_of, facts.of_kind(Op)))
+    return {part.split for part in parts if part.column == 0}

@@ -108,7 +108,10 @@ class PrngKeyReuse(Rule):
                 scope = _shared_scope(earlier[-1], call)
                 first, second = lift(earlier[-1], scope) or earlier[-1], lift(call, scope) or call
                 fix = _fix(first, key, None)
-                yield self.report(second, "this key has been used before", fix=fix, related={"its last use": first})
+                # Splitting a used key is against JAX's rules, but repeats no draw.
+                severity = Severity.INFO if call.method == "split" != earlier[-1].method else None
+                message, related = "this key has been used before", {"its last use": first}
+                yield self.report(second, message, fix=fix, severity=severity, related=related)
             elif loop := stale_in(facts, key, call):
                 at = lift(call, loop.scope) or call
                 yield self.report(at, "every round of the loop uses the same key", fix=_fix(at, key, loop))
@@ -143,7 +146,7 @@ def _fix(use: Event, key: Value, loop: Loop | None) -> Fix | None:
     if not isinstance(nodes[0], ast.Name) or name not in use.scope.names or (loop and loop.scope is not use.scope):
         return None
     candidates = (f"subkey{number if number > 1 else ''}" for number in count(1))
-    fresh = next(each for each in candidates if not re.search(rf"\b{each}\b", use.source.text))
+    fresh = next(each for each in candidates if each not in use.source.text)
     split = spell_library("jax.random.split", use)
     edits: list[Edit] = [] if split else [AddImport(use, "import jax")]
     edits.append(InsertBefore(use, f"{name}, {fresh} = {split or 'jax.random.split'}({name})"))

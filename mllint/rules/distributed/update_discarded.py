@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
-from mllint.facts import Facts
+from mllint.facts import Facts, derived
 from mllint.facts.context import innermost_loop, lift
 from mllint.facts.flow import users
 from mllint.facts.jax_state import Update, argument_nodes, stale_in, updates, uses_jax
@@ -118,15 +118,23 @@ def _is_dropped(facts: Facts, update: Update) -> bool:
     # One step that nothing follows has no use for the state.
     if not (innermost_loop(call) or call.scope.returns):
         return call.discarded
-    return call.discarded or (bool(consumers) and all(map(_is_never_read, consumers)))
+    return call.discarded or (bool(consumers) and all(_is_never_read(facts, user) for user in consumers))
 
 
-def _is_never_read(store: Value) -> bool:
+def _is_never_read(facts: Facts, store: Value) -> bool:
     if not isinstance(store, Store) or store.base is not None or store.scope.outer:
         return False
     body = store.scope.function.node if store.scope.function else store.source.tree
-    loaded = (node.id for node in ast.walk(body) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
-    return store.key == "_" or store.key not in loaded
+    read = _names_read(facts)
+    if body not in read:
+        read[body] = {node.id for node in ast.walk(body) if isinstance(node, ast.Name) and type(node.ctx) is ast.Load}
+    return store.key == "_" or store.key not in read[body]
+
+
+@derived
+def _names_read(facts: Facts) -> dict[ast.AST, set[str]]:
+    """The variables that each function or file reads, filled in as they are asked for."""
+    return {}
 
 
 def _is_used_on(facts: Facts, update: Update) -> bool:
@@ -153,6 +161,6 @@ def _fix(facts: Facts, at: Event, update: Update) -> Fix | None:
         targets = ", ".join(names[0] if part is update.new else "_" for part in parts)
         return Fix.review(title, Replace(at, f"{targets} = $")) if update.new in parts else None
     for store in users(facts).get(update.new, ()) if update.new else ():
-        if isinstance(store, Store) and store.statement is at.statement and _is_never_read(store):
+        if isinstance(store, Store) and store.statement is at.statement and _is_never_read(facts, store):
             return Fix.review(title, Replace(Place(store.source, store.node), names[0]))
     return None

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import AddImport, Edit, Fix, Replace, Safety, SetArgument
 from mllint.facts import Facts
+from mllint.facts.flow import users
 from mllint.facts.keras_losses import BINARY, REGRESSION, Objective, flag_position, has_flag, objectives, plain_name
-from mllint.facts.keras_models import LINEAR
+from mllint.facts.keras_models import LINEAR, calls_of
 from mllint.facts.values import Call
 from mllint.rule import Rule
 from mllint.rules.losses import _keras
@@ -129,7 +130,7 @@ def _fix(facts: Facts, objective: Objective) -> Fix | None:
     else:
         return None
     # A loss object may also serve models that are not known; and these metrics would read logits as probabilities.
-    users = [call for call in facts.calls if call.callee is loss.value or loss.value in call.inputs]
-    shared = len({call.node for call in users}) > 1
+    given_to = (user for user in users(facts).get(loss.value, ()) if isinstance(user, Call))
+    shared = len({call.node for call in (*given_to, *calls_of(facts).get(loss.value, ()))}) > 1
     misread = wanted and any(plain_name(metric) in ("auc", "precision", "recall") for metric in objective.metrics)
     return Fix.safe(f"Set `from_logits={wanted}`", *edits, certain=not shared and not misread)

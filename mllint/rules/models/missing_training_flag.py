@@ -1,6 +1,9 @@
 """A Keras model is trained in a loop of the user's own, without `training=True`."""
 
+from bisect import bisect
 from collections.abc import Iterator
+from itertools import islice, takewhile
+from operator import attrgetter
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Safety, SetArgument
@@ -8,7 +11,7 @@ from mllint.facts import Facts
 from mllint.facts.constants import number, truth
 from mllint.facts.context import Invocation, With, frames
 from mllint.facts.flow import ancestors
-from mllint.facts.keras_models import is_keras, models, uses_keras
+from mllint.facts.keras_models import calls_of, is_keras, models, uses_keras
 from mllint.facts.values import Attr, Call, Instance, Value
 from mllint.rule import Rule
 
@@ -71,9 +74,7 @@ class MissingTrainingFlag(Rule):
             sources = gradient.argument(1, "sources")
             read = ancestors(sources, lambda value: isinstance(value, Attr)) if sources else ()
             for model in (value.base for value in read if isinstance(value, Attr) and value.name in _WEIGHTS):
-                passes = [
-                    call for call in facts.calls if call.callee is model and _is_recorded(call, gradient.receiver)
-                ]
+                passes = [call for call in calls_of(facts).get(model, ()) if _is_recorded(call, gradient.receiver)]
                 if any(call.spread or len(call.inputs) > 1 or _may_inherit_mode(call) for call in passes):
                     continue
                 for call in passes:
@@ -98,7 +99,8 @@ def _may_inherit_mode(call: Call) -> bool:
 def _layer_with_modes(facts: Facts, model: Value, call: Call) -> Call | None:
     """A dropout or batch normalisation that follows the model's mode."""
     if isinstance(model, Instance):
-        inner = [each for each in facts.calls if any(frame.call is call for frame in frames(each, Invocation))]
+        later = islice(facts.calls, bisect(facts.calls, call.order, key=attrgetter("order")), None)
+        inner = takewhile(lambda each: any(frame.call is call for frame in frames(each, Invocation)), later)
         layers = [each.callee for each in inner if not truth(each.argument(1, "training"))]
     else:
         layers = [layer for stack in models(facts).outputs(model, call).values() for layer in stack.layers]
