@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mllint
@@ -19,6 +19,8 @@ from pulse_agent.safety.gate import Gate
 class Proposal:
     """Fixes stacked in memory. Nothing has been written."""
 
+    paths: Sequence[str]
+    select: Sequence[str] | None
     steps: list[mllint.FixStep]
     remaining: mllint.Report
     refused: list[tuple[mllint.Diagnostic, str]]
@@ -43,6 +45,15 @@ class Proposal:
         names = dict.fromkeys(path.name for step in self.steps for path in step.after)
         return f"fix {', '.join(rules)} in {', '.join(names)}"
 
+    def only(self, indexes: Collection[int]) -> Proposal:
+        """Some of the fixes, stacked and verified anew. One that needed another is left out with it."""
+        if len(indexes) == len(self.steps):
+            return self
+        fixed, originals = self.fixed, self._originals()
+        wanted = {_identity(fixed[index]) for index in indexes}
+        part = propose(self.paths, lambda step: _identity(_at_original_line(step, originals)) in wanted, self.select)
+        return replace(part, problems=self.problems)
+
     def _originals(self) -> dict[Path, bytes]:
         originals: dict[Path, bytes] = {}
         for step in self.steps:
@@ -66,7 +77,7 @@ def propose(
         raise BadInput(str(error)) from error
     problems = [str(problem) for problem in result.remaining.problems]
     problems += [f"{path}: cannot be fixed, because it or its folder is read-only" for path in unwritable]
-    return Proposal(list(result.steps), result.remaining, list(result.refused), problems)
+    return Proposal(paths, select, list(result.steps), result.remaining, list(result.refused), problems)
 
 
 def reviewer(gate: Gate, paths: Sequence[str]) -> Callable[[mllint.FixStep], bool]:
@@ -83,10 +94,10 @@ def reviewer(gate: Gate, paths: Sequence[str]) -> Callable[[mllint.FixStep], boo
     return accept
 
 
-def carry_out(proposal: Proposal, gate: Gate, paths: Sequence[str]) -> Change | None:
+def carry_out(proposal: Proposal, gate: Gate) -> Change | None:
     if not proposal.steps:
         return None
-    outcome = gate.edit(proposal.edits, proposal.title, review=False, named=_named(paths))
+    outcome = gate.edit(proposal.edits, proposal.title, review=False, named=_named(proposal.paths))
     if not outcome.decision.approved:
         raise Refused(f"Nothing was changed: {outcome.decision.reason}.")
     return outcome.change
@@ -95,6 +106,10 @@ def carry_out(proposal: Proposal, gate: Gate, paths: Sequence[str]) -> Change | 
 def _named(paths: Sequence[str]) -> list[Path]:
     """Naming a script also names the modules beside it, where its fault may lie."""
     return [real if real.is_dir() else real.parent for path in paths if (real := Path(path).resolve())]
+
+
+def _identity(found: mllint.Diagnostic) -> tuple[object, ...]:
+    return found.rule, found.path, found.cell, found.line
 
 
 def _at_original_line(step: mllint.FixStep, originals: dict[Path, bytes]) -> mllint.Diagnostic:

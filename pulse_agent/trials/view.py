@@ -1,0 +1,136 @@
+"""A scratch view of a project, in which a training script can write whatever it likes.
+
+Source and small files are copies, since `torch.save` writes through a link and a linked script imports the original's
+modules. Data and large files are links, which the sandbox makes read-only. Earlier outputs are left out, so that a
+script does not resume from them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from pulse_agent.changes import names
+
+SMALL = 2_000_000
+COPY_LIMIT = 100_000_000
+MOST_ENTRIES = 500
+"""A folder with more, and no code, is linked whole."""
+_DATA_FOLDER = re.compile(r"(^|[_-])(data|datasets?|corpus|inputs?)([_-]|$)", re.IGNORECASE)
+_DATA_SUFFIXES = (".csv", ".jsonl", ".npz", ".pickle", ".pkl", ".tsv")
+
+Overlay = Mapping[Path, bytes | None]
+"""Content that takes the place of files on disk, by real path. None leaves a file out."""
+
+
+class View:
+    def __init__(self, original: Path, folder: Path, overlay: Overlay, needed: Collection[Path] = ()) -> None:
+        """`needed` are files that look like outputs, but that the script has turned out to read."""
+        self.original = original
+        self.root = folder / original.name
+        self.left_out: list[Path] = []
+        self._overlay, self._needed, self._copied = overlay, needed, 0
+        self._scratch = folder
+        self.root.mkdir(parents=True)
+        self._fill(original, _entries(original), depth_in_data=0)
+        self._link_neighbours()
+        self._lay_over()
+
+    def inside(self, path: Path) -> Path:
+        return self.root / path.relative_to(self.original)
+
+    def translated(self, text: str) -> str:
+        """A command's word or a variable's value, with the project's absolute paths pointing into the view."""
+        return re.sub(rf"(?<![\w/.-]){re.escape(str(self.original))}(?![\w.-])", lambda _: str(self.root), text)
+
+    def _fill(self, folder: Path, entries: list[os.DirEntry[str]], depth_in_data: int) -> None:
+        for entry in entries:
+            path = Path(entry.path)
+            if entry.name in names.CACHES or entry.name == names.PULSE or self._scratch.is_relative_to(path):
+                continue
+            with contextlib.suppress(PermissionError, FileNotFoundError):
+                if entry.is_symlink():
+                    self.inside(path).symlink_to(self.translated(os.path.realpath(path)))
+                elif entry.is_dir():
+                    self._add_folder(path, depth_in_data + bool(depth_in_data or _DATA_FOLDER.search(entry.name)))
+                elif entry.is_file():
+                    self._add_file(path, entry.stat().st_size, bool(depth_in_data))
+
+    def _add_folder(self, path: Path, depth_in_data: int) -> None:
+        entries = _entries(path, MOST_ENTRIES + 1)
+        has_code = any(names.is_code(entry.name) for entry in entries)
+        bulk = not has_code and (len(entries) > MOST_ENTRIES or depth_in_data > 2)
+        must_open = any(changed.is_relative_to(path) for changed in self._overlay)
+        if not must_open and (_is_foreign(path, entries) or (bulk and not self._is_output(path / "file"))):
+            self.inside(path).symlink_to(path, target_is_directory=True)
+            return
+        self.inside(path).mkdir()
+        self._fill(path, entries if len(entries) <= MOST_ENTRIES else _entries(path), 0 if has_code else depth_in_data)
+
+    def _add_file(self, path: Path, size: int, in_data: bool) -> None:
+        is_source = names.is_source(path.name)
+        if not in_data and path not in self._needed and self._is_output(path):
+            self.left_out.append(path)
+        elif is_source or (not in_data and size <= SMALL and self._copied < COPY_LIMIT):
+            shutil.copy2(path, self.inside(path))
+            self._copied += size
+        else:
+            self.inside(path).symlink_to(path)
+
+    def _is_output(self, path: Path) -> bool:
+        """A table or an array is an output only in a folder of outputs."""
+        label = path.relative_to(self.original)
+        return names.is_output(str(label.with_suffix("") if label.suffix in _DATA_SUFFIXES else label))
+
+    def _link_neighbours(self) -> None:
+        """Scripts often read ../data."""
+        for entry in _entries(self.original.parent, MOST_ENTRIES):
+            if entry.name != self.original.name:
+                with contextlib.suppress(OSError):
+                    (self._scratch / entry.name).symlink_to(entry.path)
+
+    def _lay_over(self) -> None:
+        for path, content in self._overlay.items():
+            target = self.inside(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            if content is not None:
+                target.write_bytes(content)
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copymode(path, target)
+
+
+def read_sources(root: Path) -> dict[Path, bytes]:
+    """The code and configuration that people wrote, to tell afterwards what was changed."""
+    return {path: path.read_bytes() for path in _sources(root) if os.access(path, os.R_OK)}
+
+
+def _sources(folder: Path, is_root: bool = True) -> Iterator[Path]:
+    entries = _entries(folder, None if is_root else 4 * MOST_ENTRIES)
+    if not is_root and _is_foreign(folder, entries):
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name not in (*names.CACHES, names.PULSE):
+                yield from _sources(Path(entry.path), is_root=False)
+        elif entry.is_file(follow_symlinks=False) and names.is_source(entry.name) and entry.stat().st_size <= SMALL:
+            yield Path(entry.path)
+
+
+def _is_foreign(folder: Path, entries: list[os.DirEntry[str]]) -> bool:
+    """An environment or a repository's own files."""
+    marked = any(entry.name in names.ENVIRONMENT_MARKERS for entry in entries)
+    return marked or folder.name == names.GIT or folder.name in names.ENVIRONMENTS
+
+
+def _entries(folder: Path, most: int | None = None) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(itertools.islice(entries, most))
+    except OSError:
+        return []
