@@ -44,7 +44,8 @@ class PipeSource:
 
     def rest(self) -> bytes:
         # A process that escaped may hold the pipe open for ever, so its end is not waited for.
-        chunks, deadline = [], time.monotonic() + 2
+        chunks: list[bytes] = []
+        deadline = time.monotonic() + 2
         while not self._finished and time.monotonic() < deadline and len(chunks) < 1024:
             chunks.append(self.read(0.05))
         return b"".join(chunks)

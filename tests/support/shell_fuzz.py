@@ -10,7 +10,8 @@ from pulse_agent.system.sandbox import Sandbox
 FILES = ("f", "g.txt", os.path.join("d", "h"))
 ACTS = (
     "rm f", "echo x > f", "cp g.txt f", ": >f", "cd d; echo > h", "tee f </dev/null", "sed -i d f",
-    "v=f; echo >$v", "ls", "cat f", "echo rm f", "cd d", "v=rm", "v=new", "$v f", "echo >$v", "echo >h", "true", "false",
+    "v=f; echo >$v", "ls", "cat f", "echo rm f", "cd d", "v=rm", "v=new", "$v f", "echo >$v", "echo >h", "true",
+    "false",
     "echo 'rm f'", "echo > ${v:-f}", "echo > *.txt", "set -- f; echo >$1", "read v <<< f", "echo > {f,}", "exit",
     "sort -o f g.txt", "break", "return", "local v=n", "cat > h", "mv g.txt f", "cp f d/h", "shift",
 )  # fmt: skip

@@ -26,7 +26,7 @@ _LONGEST_PATTERN = 1024
 # Characters that are special only when unquoted are swapped for stand-ins until their turn comes.
 _SPECIAL = "*?[]{,}~"
 _STAND_INS = "".join(chr(0x10FF30 + index) for index in range(len(_SPECIAL)))
-_STAR, _QUESTION, _BRACKET, _, _OPEN, _COMMA, _CLOSE, _TILDE = _STAND_INS
+_STAR, _QUESTION, _BRACKET, _, _OPEN, _COMMA, _CLOSE, _TILDE = list(_STAND_INS)
 _QUOTED = "\U0010ff21"  # Keeps an empty word from vanishing.
 _ACTIVATE = str.maketrans(_SPECIAL, _STAND_INS)
 _ACTIVATE_GLOBS = str.maketrans(_SPECIAL[:4], _STAND_INS[:4])
@@ -212,7 +212,8 @@ def _unescape(text: str) -> str:
 
 
 def _unbrace(word: str) -> list[str]:
-    done, waiting = [], [word]
+    done: list[str] = []
+    waiting = [word]
     for _ in range(10 * MOST_WORDS):
         if len(waiting) > 10 * MOST_WORDS:
             break

@@ -104,7 +104,7 @@ PROPERTIES = {
         ["git commit -m x", "rm -rf data", "curl https://example.com", "cat /etc/passwd"],
     ),
     "runs_project_code": (
-        ["python train.py", "pytest", "make test", "./check.sh", "uv run train.py", "python -c 'import model'", "mystery"],
+        ["python train.py", "pytest", "make test", "./check.sh", "uv run train.py", "python -m model", "mystery"],
         ["ls", "cat train.py", "git status", "rm notes.txt", "python --version"],
     ),
     "background": (["python train.py &", "setsid ls"], ["python train.py", "ls && ls"]),
