@@ -39,7 +39,8 @@ def _load() -> None:
         library.drop_params = True
         library.disable_hf_tokenizer_download = True
         logging.getLogger("LiteLLM").disabled = not os.environ.get("LITELLM_LOG")
-        warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+        # pydantic warns of litellm's own types as each provider is first used.
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"pydantic\.")
         _loaded.set_result(library)
     except Exception as error:
         _loaded.set_exception(error)
