@@ -244,3 +244,17 @@ def train_step(step):
 assert all(train_step(step) == 3 + 1 / step for step in range(1, 5000))
 """
     assert watch(tmp_path, EAGER + source, python).succeeded().values("loss")
+
+
+def test_a_disk_that_hangs_holds_up_neither_the_run_nor_its_exit(tmp_path):
+    source = """
+    import threading, _pulse_probe
+    stuck = threading.Event()
+    _pulse_probe._EXIT_PATIENCE = 0.1
+    _pulse_probe.StreamWriter.flush = lambda self: (stuck.set(), threading.Event().wait())
+    stuck.wait()
+    for step in range(1000):
+        _pulse_probe.log(step, loss=1.0)
+    print("done")
+    """
+    assert watch(tmp_path, source).succeeded().output == "done\n"
