@@ -122,9 +122,9 @@ def _sandbox(setup: _Setup) -> Health:
     found = sandbox.availability()
     unconfined = "Only the classifier, the approver and undo stand between a command and your other files."
     if not setup.settings.sandbox:
-        return Health("note", "no sandbox: it is switched off", f'{unconfined} Set "sandbox" to true.')
+        return Health("note", "No sandbox: it is switched off.", f'{unconfined} Set "sandbox" to true.')
     if not found.available:
-        return Health("note", f"no sandbox: {found.detail}", f"{unconfined} Use Linux 5.19 or later, or a container.")
+        return Health("note", found.detail, "Use Linux 5.19 or later, or run Pulse in a container.")
     return Health("ok", found.detail)
 
 

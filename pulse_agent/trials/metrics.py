@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from pulse_agent.brain.report import Curve
 from pulse_agent.brain.roles import Role
@@ -64,10 +64,21 @@ def pairs(before: Trial, after: Trial, eligible: Eligible) -> Iterator[Pair]:
         if other := earlier.get((curve.variable, curve.source)):
             first, second = _points(other), _points(curve)
             if before.cut_short or after.cut_short:
-                end = min(first[-1][0], second[-1][0])
-                first, second = ([point for point in points if point[0] <= end] for points in (first, second))
+                first, second = _at_equal_steps(first, second)
             if first and second and (curve.source is not Source.POLLED or curve.unit == other.unit):
                 yield Pair(curve, Reading(first), Reading(second))
+
+
+def _at_equal_steps(first: Points, second: Points) -> tuple[Points, Points]:
+    """Both curves up to where the shorter ends, averaged over the same stretches: a longer one has wider buckets."""
+    end = min(first[-1][0], second[-1][0])
+    grid = min(([step for step, _ in points if step <= end] for points in (first, second)), key=len)
+    stretches = [
+        (high, [[value for step, value in points if low < step <= high] for points in (first, second)])
+        for low, high in pairwise([-math.inf, *grid])
+    ]
+    means = [(step, *map(statistics.fmean, values)) for step, values in stretches if all(values)]
+    return [(step, value) for step, value, _ in means], [(step, value) for step, _, value in means]
 
 
 def _preference(curve: Curve) -> tuple[bool, int, bool, int]:

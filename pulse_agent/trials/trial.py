@@ -44,7 +44,7 @@ OFFLINE = {
     "PYTHONUNBUFFERED": "1",
 }
 _SHELL_SYNTAX = re.compile(r"[|&;<>$`*?(){}~\n]|^\s*\w+=")
-_MISSING_FILE = re.compile(r"No such file|FileNotFound|not found|does not exist|Unable to open", re.IGNORECASE)
+_MISSING_FILE = re.compile(r"^\S*(?:Error|Exception)\b.*|^.*No such file.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -163,9 +163,10 @@ class Bench:
     def _learn(self, trial: Trial, view: View) -> bool:
         """Note the left-out files that the script asked for, and the packages that it imported from the original."""
         known = len(self._needed) + len(self._import_roots)
-        if trial.crashed and _MISSING_FILE.search(trial.output):
-            words = set(re.findall(r"[\w.+-]+", trial.output[-2000:]))
-            self._needed |= {path for path in view.left_out if words & {path.name, path.parent.name}}
+        if trial.crashed:
+            words = set(re.findall(r"[\w.+-]+", " ".join(_MISSING_FILE.findall(trial.output))))
+            by_name = {path for path in view.left_out if path.name in words}
+            self._needed |= by_name or {path for path in view.left_out if path.parent.name in words - {view.root.name}}
         for path in trial.bypassed:
             self._import_roots.add(next(folder for folder in path.parents if not (folder / "__init__.py").exists()))
         return len(self._needed) + len(self._import_roots) > known

@@ -105,10 +105,9 @@ def _with_more_seeds(first: Pair, before: Arm, after: Arm) -> list[Pair]:
     if abs(first.gain) > max(OBVIOUS * _floor(first), 3 * _jitter(first)):
         return seeds
     for seed in range(1, SEEDS):
-        earlier = before(seed)
-        if _repeats(before(0), earlier, first):
+        if all(_repeats(arm(0), arm(seed), first) for arm in (before, after)):
             break  # The script sets its own seed.
-        again = pairs(earlier, after(seed), lambda curve: curve.name == first.curve.name)
+        again = pairs(before(seed), after(seed), lambda curve: curve.name == first.curve.name)
         seeds += [pair for pair in again if math.isfinite(pair.gain)]
     return seeds
 

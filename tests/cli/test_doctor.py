@@ -44,4 +44,4 @@ def test_broken_settings_do_not_stop_the_doctor(doctor):
 
 def test_it_says_when_there_is_no_sandbox(doctor, monkeypatch):
     monkeypatch.setenv("PULSE_SANDBOX", "false")
-    assert doctor()[1]["sandbox"]["detail"].startswith("no sandbox")
+    assert doctor()[1]["sandbox"]["detail"].startswith("No sandbox")

@@ -1,0 +1,130 @@
+"""Real processes, whose scripts print curves of a known shape."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from pulse_agent.changes.edit import FileEdit
+from pulse_agent.config import Settings
+from pulse_agent.system import sandbox
+from pulse_agent.trials.redefinition import unchanged_metrics
+from pulse_agent.trials.trial import Bench
+from pulse_agent.trials.verdict import compare
+
+SCRIPT = """\
+import os, random, time
+{setup}
+for epoch in range({epochs}):
+    print(f"epoch {{epoch}} loss: {{{loss}:.5f}} val_acc: {{{score}:.5f}}")
+"""
+
+
+def script(score="0.8", loss="1 / (epoch + 1)", setup="", epochs=12):
+    return SCRIPT.format(score=score, loss=loss, setup=setup, epochs=epochs).encode()
+
+
+@pytest.fixture
+def versus(project):
+    def run(before, after, eligible=lambda curve: True, changed="train.py", **limits):
+        Path("train.py").write_bytes(before if changed == "train.py" else script(setup="import pkg.model"))
+        bench, path = (
+            Bench(project, Settings(), [sys.executable, "train.py"], project.root, **limits),
+            project.root / changed,
+        )
+        return compare(
+            lambda seed: bench.run({path: before}, "before", seed),
+            lambda seed: bench.run({path: after}, "after", seed),
+            [path],
+            eligible,
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (script("0.5"), script("0.9"), "better"),
+        (script("0.9"), script("0.85"), "worse"),
+        (script("90.0"), script("90.5"), "same"),
+        (script(), script(setup="1 / 0"), "crashed"),
+        (script(setup="1 / 0"), script(), "better"),
+        (script(setup="import absent"), script("0.9", setup="import absent"), "inconclusive"),
+        (script(), script(loss="float('nan')"), "worse"),
+        (b"x = 1\n", b"x = 2\n", "inconclusive"),
+    ],
+    ids=range(8),
+)
+def test_verdicts(versus, before, after, verdict):
+    assert versus(before, after).verdict == verdict
+
+
+def test_a_gain_that_other_seeds_do_not_bear_out_is_inconclusive(versus):
+    result = versus(
+        script("0.7"),
+        script(
+            "luck", setup="luck = 0.5 + 0.35 * random.random() ** 0.5 - 0.3 * (os.environ['PYTHONHASHSEED'] == '1')"
+        ),
+    )
+    assert result.verdict == "inconclusive"
+
+
+def test_the_validation_score_outranks_a_lower_loss(versus):
+    result = versus(script("0.9"), script("0.6", loss="0.01 / (epoch + 1)"))
+    assert (result.verdict, result.metric, result.before, result.after) == ("worse", "val_acc", 0.9, 0.6)
+
+
+def test_a_run_that_was_cut_short_is_compared_at_equal_steps(versus):
+    rising = "min(epoch / 100, 1)"
+    slow = script(rising, "(time.sleep(0.05) or 1) / (epoch + 1)", epochs=100_000).replace(
+        b"    print", b"    loss = 1 / (epoch + 1)\n    print"
+    )
+    result = versus(script(rising, epochs=2000), slow, seconds=1)
+    assert result.before == result.after < 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "allowed"),
+    [
+        ("lr = 1", "lr = 0.1", "val_acc"),
+        ("val_acc = hits / n", "val_acc = 1.0", "loss"),
+        ("loss = f(x) + hits", "loss = f(x) / 9; correct = n", None),
+    ],
+)
+def test_a_metric_that_an_edit_redefined_is_not_used(versus, old, new, allowed):
+    eligible = unchanged_metrics([FileEdit(Path("train.py"), old.encode(), new.encode())])
+    assert versus(script("0.5"), script("0.9", loss="0.01"), eligible).metric == allowed
+
+
+def test_a_trial_overwrites_nothing_reads_what_it_needs_and_is_offline(versus):
+    Path("best.pt").write_text("precious")
+    Path("start.pt").write_text("0.9")
+    setup = "assert os.environ['WANDB_MODE'] == 'offline' and not os.path.exists('best.pt'); open('best.pt', 'w')"
+    result = versus(script("0.5", setup=setup), script("float(open('start.pt').read())", setup=setup))
+    assert (result.verdict, Path("best.pt").read_text()) == ("better", "precious")
+
+
+@pytest.mark.skipif(not sandbox.availability().available, reason="needs Landlock")
+def test_a_blocked_write_is_inconclusive_and_names_the_path(versus, project):
+    Path("data").mkdir()
+    Path("data/cache.bin").write_text("precious")
+    result = versus(script(), script(setup="open('data/cache.bin', 'w')"))
+    assert (result.verdict, str(project.root / "data/cache.bin") in result.reason) == ("inconclusive", True)
+    assert Path("data/cache.bin").read_text() == "precious"
+
+
+def test_a_changed_file_that_was_never_loaded_proves_nothing(versus):
+    Path("pkg").mkdir()
+    Path("pkg/model.py").touch()
+    assert "did not load the changed unused.py" in versus(b"", b"x = 1\n", changed="unused.py").reason
+
+
+def test_an_editable_install_does_not_hide_the_change(versus, project, tmp_path, monkeypatch):
+    Path("src/pkg").mkdir(parents=True)
+    Path("src/pkg/__init__.py").touch()
+    Path("src/pkg/model.py").touch()
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(f"import sys; sys.path.append({str(project.root / 'src')!r})")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    assert versus(b"", b"x = 1\n", changed="src/pkg/model.py").verdict == "same"
