@@ -17,7 +17,7 @@ from mllint.facts.vocabulary import words
 # Calling one of these makes a function part of training.
 ACTIONS = words(
     "backward manual_backward zero_grad step eval train set_epoch unscale_ clip_grad_norm_ requires_grad_ "
-    "fit fit_transform compile train_test_split apply_updates"
+    "fit fit_transform compile train_test_split apply_updates no_grad inference_mode"
 )
 _ACTS = re.compile(r"backward\(|zero_grad|\.step\(|\.eval\(|\.train\(|set_epoch|clip_grad|unscale_|\.fit|\.grad\b")
 _SHAPES_OUTPUT = re.compile(r"oftmax|igmoid|[lL]oss")
@@ -60,7 +60,9 @@ def _is_affordable(machine: Machine, function: Function) -> bool:
         return machine.visits.get(function.node, 0) < 2 and nesting < (2 if imported else 4)
     if imported and machine.imported_cost > machine.imported_limit:
         return _mentions(function, _ABOUT_TRAINING) and not cost
-    return cost < (_EVENTS_PER_MODEL if name in _OF_LAYERS else _EVENTS_PER_FUNCTION)
+    return cost < _EVENTS_PER_FUNCTION or (
+        cost < _EVENTS_PER_MODEL and (name in _OF_LAYERS or is_about_training(function))
+    )
 
 
 def _is_at_tail(machine: Machine) -> bool:

@@ -46,7 +46,7 @@ def _attribute(machine: Machine, node: ast.Attribute) -> Value:
     base = machine.value(node.value)
     if type(base) is Dict and node.attr in ("items", "keys", "values"):
         return Attr(base, node.attr)
-    if node.attr in ("grad", "_grad"):
+    if node.attr in ("grad", "_grad") and type(base) is not Ref:
         GradientRead(machine, node)
     found = attribute(machine, base, node.attr)
     if type(found) is Function and found.bound and not _PROPERTIES.isdisjoint(decorator_names(found)):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from mllint.facts.constants import truth
-from mllint.facts.values import Call, Const, Event, Function, Op, Value
+from mllint.facts.values import Call, Const, Event, Function, Item, Op, Value
 
 if TYPE_CHECKING:
     from mllint.facts.scopes import Scope
@@ -41,6 +41,10 @@ class Loop(Frame):
         self.scope = scope
         self.iterable = iterable
         self.element = element
+
+    def hands_out(self, value: Value) -> bool:
+        """Whether it is the loop's element, or one part of it under `enumerate` or `zip`."""
+        return value is self.element or (isinstance(value, Item) and value.index is None and value.node is self.node)
 
 
 class Branch(Frame):
@@ -127,6 +131,21 @@ def exclusive(first: Event, second: Event) -> bool:
         return False
     known = answers(first)
     return bool(known) and any(known.get(asked, answer) != answer for asked, answer in answers(second).items())
+
+
+def always_apart(first: Event, second: Event, loop: Frame) -> bool:
+    """Whether the two exclude each other in every round, because the loop does not change the tests around `first`."""
+    if not exclusive(first, second):
+        return False
+    return all(_is_fixed(branch.test, loop) for branch in frames(first, Branch) if second not in branch)
+
+
+def _is_fixed(value: Value, loop: Frame) -> bool:
+    if isinstance(value, Op):
+        return all(not isinstance(one, Op) and _is_fixed(one, loop) for one in value.operands)
+    if isinstance(value, Const):  # A flag that a loop flips looks like a constant, but was assigned by name.
+        return value.node is None or not value.soft or isinstance(value.value, str)
+    return not (isinstance(value, Event) and value in loop)
 
 
 def answers(event: Event) -> dict[object, bool]:

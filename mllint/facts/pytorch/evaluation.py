@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mllint.facts.constants import constant
-from mllint.facts.context import between, root_of
-from mllint.facts.flow import descendants
+from mllint.facts.context import between, innermost_loop, root_of, within
+from mllint.facts.flow import ancestors, descendants
 from mllint.facts.index import Facts, derived
-from mllint.facts.pytorch.gradients import is_size, trained
+from mllint.facts.pytorch.gradients import backwards, handles_gradients, is_size, surely_builds_graph, trained
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of
-from mllint.facts.values import Call, Op, Value
+from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of, overlap
+from mllint.facts.pytorch.optimizers import optimizers, owners
+from mllint.facts.values import Call, Choice, Const, Dict, Event, Op, Seq, Value
 from mllint.facts.vocabulary import words
 
 _JUDGES = words("argmax max topk eq accuracy accuracy_score f1_score roc_auc_score mean_squared_error r2_score")
@@ -21,17 +24,44 @@ def untrained_forwards(facts: Facts) -> list[Call]:
     return [call for call in forwards(facts) if call not in trained(facts)]
 
 
+def uses_of_output(facts: Facts, forward: Call) -> Iterator[Value]:
+    """What is computed from a model's output, or from any part of it if it is a tuple or a dictionary."""
+    holders = ancestors(output_of(forward), lambda value: not isinstance(value, Seq | Dict | Choice))
+    for part in holders:
+        if not isinstance(part, Const) and (not isinstance(part, Event) or part.order >= forward.order):
+            yield from (
+                user for user in descendants(facts, part, is_size) if getattr(user, "order", forward.end) >= forward.end
+            )
+
+
+def wastes_graphs(facts: Facts, forward: Call) -> bool:
+    """Whether a loop that needs no gradients builds a graph in each round."""
+    loop = innermost_loop(forward)
+    if not loop or not surely_builds_graph(facts, forward) or within(backwards(facts), loop):
+        return False
+    may_be_frozen = "requires_grad" in forward.source.text or "volatile" in forward.source.text
+    return not may_be_frozen and not handles_gradients(facts, loop)
+
+
 def is_evaluation(facts: Facts, forward: Call) -> bool:
     """Whether the output is scored or turned into predictions, and is no target or input for training."""
     judged = forward.kwargs.get("labels") is not None
     root = root_of(forward)
-    for user in descendants(facts, output_of(forward), is_size):
+    for user in uses_of_output(facts, forward):
         if user in trained(facts):
             return False
-        if isinstance(user, Call) and is_model(facts, applied(user)):
+        other = applied(user) if isinstance(user, Call) else None
+        if other and is_model(facts, other) and not _is_judged_with(facts, other, forward):
             return False
         judged = judged or (_judges(user) and getattr(user, "context", (root,))[0] is root)
     return judged or _computes_own_loss(facts, forward)
+
+
+def _is_judged_with(facts: Facts, other: Value, forward: Call) -> bool:
+    """Whether a model that takes the output is a part of the same one, or is trained by the same optimizer."""
+    model = applied(forward) or other
+    together = (owners(optimizer) for optimizer in optimizers(facts))
+    return overlap(facts, model, other) or any(model in group and other in group for group in together)
 
 
 def _judges(user: Value) -> bool:

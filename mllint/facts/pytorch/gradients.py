@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from typing import NamedTuple
 
 from mllint.facts.constants import options, truth
-from mllint.facts.context import Frame, With, between, root_of, within
+from mllint.facts.context import Frame, With, between, exclusive, root_of, within
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.networks import enclosing_calls
@@ -140,12 +141,37 @@ def trained(facts: Facts) -> dict[Value, Backward]:
 def _direct_uses(facts: Facts) -> list[Event]:
     stores = (store for store in facts.of_kind(Store) if store.key in ("grad", "_grad"))
     calls = facts.named("grad", "register_hook", "register_backward_hook", "register_full_backward_hook")
-    return sorted([*facts.of_kind(GradientRead), *stores, *calls], key=lambda event: event.order)
+    calls = [call for call in calls if not truth(call.kwargs.get("create_graph"))]  # A gradient penalty is a loss.
+    reads = (read for read in facts.of_kind(GradientRead) if not _only_adjusts(read.statement))
+    return sorted([*reads, *stores, *calls], key=lambda event: event.order)
 
 
-def handles_gradients(facts: Facts, frame: Frame) -> bool:
+def _only_adjusts(statement: ast.stmt) -> bool:
+    """`p.grad.clamp_(-1, 1)` and `if p.grad is not None` neither supply gradients nor apply them."""
+    function = getattr(statement.value, "func", None) if isinstance(statement, ast.Expr) else None
+    return getattr(function, "attr", "") in ("clamp_", "mul_", "div_") or isinstance(statement, ast.If)
+
+
+def handles_gradients(facts: Facts, frame: Frame, beside: Event | None = None) -> bool:
     """Whether code in the frame reads or writes gradients itself, as manual SGD and saliency maps do."""
-    return bool(within(_direct_uses(facts), frame))
+    return any(not (beside and exclusive(use, beside)) for use in within(_direct_uses(facts), frame))
+
+
+@derived
+def manual_updates(facts: Facts) -> list[tuple[Event, Value]]:
+    """`w -= lr * w.grad` and `w.data.add_(w.grad, alpha=-lr)`, each with its `w`."""
+    if not facts.of_kind(GradientRead):
+        return []
+    changes: list[tuple[Event, Value | None, list[Value]]]
+    changes = [(call, call.receiver, call.inputs) for call in facts.method_calls("add_", "sub_")]
+    changes += [(op, op.operands[0], op.operands[1:]) for op in facts.of_kind(Op) if isinstance(op.node, ast.AugAssign)]
+    found = []
+    for event, changed, amounts in changes:
+        tensor = changed.base if isinstance(changed, Attr) and changed.name == "data" else changed
+        gradient = (tensor.reads or {}).get("grad") if tensor else None
+        if tensor and gradient and any(gradient in ancestors(amount) for amount in amounts):
+            found.append((event, tensor))
+    return found
 
 
 @derived

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mllint.facts.constants import truth
-from mllint.facts.context import Loop, between, conditions, exclusive, frames, root_of
+from mllint.facts.context import Loop, always_apart, between, conditions, exclusive, frames, root_of
 from mllint.facts.index import Facts, derived
 from mllint.facts.names import Super
 from mllint.facts.pytorch.networks import applied, holds
@@ -61,19 +61,12 @@ def reaching(facts: Facts, forward: Call, *also: Event) -> list[Switch]:
         if before and before[-1].call in loop:
             break
         later = [one for one in own if one.call in loop and not _leaves(facts, one, loop)]
-        found += _with_alternatives([one for one in later if not _fixed_apart(one, forward, loop)])
+        found += _with_alternatives([one for one in later if not always_apart(one.call, forward, loop)])
     return found
 
 
 def _excluded(switch: Switch, *events: Event) -> bool:
     return any(exclusive(switch.call, event) for event in events)
-
-
-def _fixed_apart(switch: Switch, forward: Call, loop: Loop) -> bool:
-    """Whether the two are in opposite arms of a test that stays the same in every round of the loop."""
-    tests = [branch.test for branch in conditions(switch.call, loop)]
-    varying = any(isinstance(test, Event) and test in loop for test in tests)
-    return exclusive(switch.call, forward) and not varying
 
 
 def _with_alternatives(candidates: list[Switch]) -> list[Switch]:

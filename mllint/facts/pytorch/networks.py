@@ -5,10 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from mllint.facts.constants import number, options, same
-from mllint.facts.context import Invocation
+from mllint.facts.budget import ACTIONS
+from mllint.facts.constants import is_none, number, options, same
+from mllint.facts.context import Invocation, between
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Choice, Class, Dict, Event, Instance, Item, Ref, Seq, Unknown, Value
+from mllint.facts.values import (
+    Attr,
+    Call,
+    Choice,
+    Class,
+    Dict,
+    Event,
+    Function,
+    Instance,
+    Item,
+    Ref,
+    Seq,
+    Unknown,
+    Value,
+)
 from mllint.facts.vocabulary import words
 
 CONTAINERS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
@@ -192,7 +207,8 @@ def _depends_on_mode(part: Value) -> str:
 
 def applied(call: Call) -> Value | None:
     """The object that a call applies: `model` in `model(x)` and in `model.forward(x)`."""
-    return call.receiver if call.method == "forward" else call.callee
+    is_method = call.method == "forward" or (type(call.target) is Function and is_module(call.receiver))
+    return call.receiver if is_method else call.callee
 
 
 @derived
@@ -205,10 +221,25 @@ def forwards(facts: Facts) -> list[Call]:
         if call.name or call.order < end:
             continue
         model = applied(call)
-        if model in used or is_module(model):
+        if call.receiver is model and call.method != "forward" and not _only_applies_layers(facts, call):
+            continue
+        if model in used or is_module(model) or (type(model) is Choice and is_model(facts, model)):
             found.append(call)
             end = call.end
     return found
+
+
+def _only_applies_layers(facts: Facts, call: Call) -> bool:
+    """Whether a model's own method is a kind of `forward`, as `encode` is and `fit` or `init_hidden` is not."""
+    inner = between(facts.calls, call.order + 1, call.end)
+    if is_none(call.result) or any(one.method in ACTIONS for one in inner) or _is_call_on_self(call):
+        return False
+    return any(is_module(one.callee) or is_module(one.receiver) for one in inner if one.inputs and not one.name)
+
+
+def _is_call_on_self(call: Call) -> bool:
+    caller = call.scope.function
+    return caller is not None and caller.bound is call.receiver
 
 
 def enclosing_calls(event: Event) -> Iterator[Call]:

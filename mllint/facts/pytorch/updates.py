@@ -5,18 +5,32 @@ from __future__ import annotations
 from functools import cached_property
 
 from mllint.facts.constants import constant, is_none, options, same
-from mllint.facts.context import Frame, Loop, between, conditions, exclusive, frames, innermost_loop, root_of, within
+from mllint.facts.context import (
+    Frame,
+    Loop,
+    always_apart,
+    between,
+    conditions,
+    exclusive,
+    frames,
+    innermost_loop,
+    root_of,
+    within,
+)
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.gradients import Backward, backwards
-from mllint.facts.pytorch.networks import is_model, is_module, overlap
+from mllint.facts.pytorch.networks import forwards, is_model, is_module, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, is_scaler, is_scheduler, owners
 from mllint.facts.spelling import argument_text, name_hint, receiver_text
 from mllint.facts.values import Attr, Call, Dict, Event, Function, Instance, Item, Op, Seq, Store, Value
 from mllint.facts.vocabulary import words
 
 _OTHER_STEPPERS = ("sched", "env", "prof", "ema", "warm", "bar", "lr", "timer", "sim", "decay")
-_HARMLESS = words("step unscale_ scale_loss prepare setup setup_optimizers append accumulate toggle_optimizer")
+_HARMLESS = words(
+    "step unscale_ scale_loss prepare setup setup_optimizers append accumulate toggle_optimizer untoggle_optimizer "
+    "clip_gradients unscale_gradients print"
+)
 
 
 class Update:
@@ -65,7 +79,8 @@ class Update:
     @cached_property
     def clears(self) -> list[Event]:
         """What may clear this optimizer's gradients in its loop."""
-        return [event for event in within(clearings(self._facts), self.span) if self._may_be_cleared_by(event)]
+        found = filter(self._may_be_cleared_by, within(clearings(self._facts), self.span))
+        return [event for event in found if not always_apart(event, self.step, self.span)]
 
     def is_surely_cleared_by(self, event: Event) -> bool:
         cleared = event.receiver if isinstance(event, Call) else None
@@ -79,8 +94,14 @@ class Update:
             return True
         own = owners(self.optimizer)
         if is_optimizer(cleared) or any(same(cleared, other.optimizer) for other in self.peers):
-            return any(overlap(self._facts, one, other) for one in own for other in owners(cleared))
+            shared = any(overlap(self._facts, one, other) for one in own for other in owners(cleared))
+            return shared and not self._is_for_peer(event, cleared)
         return not (own and is_model(self._facts, cleared) and all(is_model(self._facts, owner) for owner in own))
+
+    def _is_for_peer(self, clearing: Event, optimizer: Value) -> bool:
+        """Whether another optimizer on the same weights clears them, then fills and applies them, all by itself."""
+        peers = (other for other in self.peers if same(other.optimizer, optimizer) and other.backwards)
+        return any(clearing.order < other.order and other.backwards != self.backwards for other in peers)
 
     @property
     def peers(self) -> list[Update]:
@@ -202,8 +223,10 @@ def clips(facts: Facts) -> list[Call]:
 def last_clearing(facts: Facts, update: Update) -> Event | None:
     """What surely clears the gradients before a step, with no backward pass after it."""
     passes = [backward for backward in update.backwards if not exclusive(backward.call, update.step)]
-    start = passes[-1].order if passes else update.span.start
-    for event in reversed(between(update.clears, start, update.order)):
+    candidates = list(between(update.clears, passes[-1].order if passes else update.span.start, update.order))
+    if not passes and (later := within(backwards(facts), update.span)):  # Left over from the round before.
+        candidates[:0] = between(update.clears, later[-1].order, update.span.end)
+    for event in reversed(candidates):
         if update.is_surely_cleared_by(event) and not conditions(event, update.step):
             return event
     return None
@@ -219,5 +242,7 @@ def erased_backward(facts: Facts, update: Update) -> Backward | None:
     used = [other for other in steps if not exclusive(other.step, update.step)]
     if any(same(other.optimizer, update.optimizer) for other in used):
         return None
-    cleared_before = between(update.clears, update.span.start, backward.order)
-    return backward if not used or cleared_before else None
+    earlier = between(update.clears, update.span.start, backward.order)
+    cleared_before = any(isinstance(one, Call) and same(one.receiver, update.optimizer) for one in earlier)
+    has_own_loss = used and between(forwards(facts), used[-1].order, update.order)
+    return backward if cleared_before or not has_own_loss else None

@@ -74,6 +74,7 @@ class MissingSetEpoch(Rule):
             for loader in (one for one in ancestors(batches.iterable, _is_loader) if _is_loader(one)):
                 assert isinstance(loader, Call)
                 given = loader.argument(3, "sampler") or loader.argument(4, "batch_sampler")
+                given = loader if loader.method.endswith("Sampler") else given
                 sampler = next(filter(_shuffles, ancestors(given, _shuffles)), None) if given else None
                 if isinstance(sampler, Call) and not _is_told(facts, sampler, loader, epochs):
                     message = "this sampler is never given the epoch, so it shuffles the same way each time"
@@ -81,7 +82,7 @@ class MissingSetEpoch(Rule):
 
 
 def _is_loader(value: Value) -> bool:
-    return isinstance(value, Call) and value.method.endswith("DataLoader") and not value.target
+    return isinstance(value, Call) and value.method.endswith(("DataLoader", "Sampler")) and not value.target
 
 
 def _shuffles(value: Value) -> bool:

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Safety, Wrap
 from mllint.facts import Facts
-from mllint.facts.context import innermost_loop, lift, within
-from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards
-from mllint.facts.pytorch.gradients import backwards, handles_gradients, surely_builds_graph
+from mllint.facts.context import innermost_loop, lift
+from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, wastes_graphs
 from mllint.facts.pytorch.modes import reaching
 from mllint.facts.spelling import spell_library
-from mllint.facts.values import Call
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -57,12 +55,8 @@ class EvalWithGrad(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for forward in untrained_forwards(facts):
             loop = innermost_loop(forward)
-            if not loop or not surely_builds_graph(facts, forward) or within(backwards(facts), loop):
-                continue
-            latest = reaching(facts, forward)
-            if not latest or latest[0].training is not False or handles_gradients(facts, loop):
-                continue
-            if _may_be_frozen(forward) or not is_evaluation(facts, forward):
+            latest = reaching(facts, forward) if wastes_graphs(facts, forward) else []
+            if not (loop and latest and latest[0].training is False and is_evaluation(facts, forward)):
                 continue
             header = spell_library("torch.no_grad", lift(forward, loop.scope) or forward)
             fix = None
@@ -71,7 +65,3 @@ class EvalWithGrad(Rule):
                     "Evaluate without gradients", Wrap(Place(loop.scope.module.source, loop.node), f"with {header}():")
                 )
             yield self.report(forward, "this evaluation builds a graph for every batch", fix=fix)
-
-
-def _may_be_frozen(forward: Call) -> bool:
-    return "requires_grad" in forward.source.text or "volatile" in forward.source.text

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertAfter, InsertBefore, Place, Safety
+from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Place, Safety, Wrap
 from mllint.facts import Facts
 from mllint.facts.constants import options
 from mllint.facts.context import Invocation, Loop, Root, With, between, frames, innermost_loop, root_of, within
-from mllint.facts.flow import ancestors, descendants
+from mllint.facts.flow import ancestors
 from mllint.facts.outline import bound_names, walk_statements
-from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards
+from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, uses_of_output, wastes_graphs
 from mllint.facts.pytorch.gradients import backwards, trained
 from mllint.facts.pytorch.modes import Switch, reaching, switches
 from mllint.facts.pytorch.networks import (
@@ -23,14 +23,16 @@ from mllint.facts.pytorch.networks import (
     holds,
     is_module,
     mode_dependence,
-    output_of,
 )
-from mllint.facts.spelling import callee_text, name_hint, receiver_text, spell
+from mllint.facts.pytorch.updates import updates
+from mllint.facts.spelling import callee_text, name_hint, receiver_text, spell, spell_library
 from mllint.facts.values import Call, Event, Instance, Item, Value
+from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
 _SAMPLES_ON_PURPOSE = re.compile(r"(?i)(\b|_)mc(\b|_)|monte|uncertain|stochastic|bayes")
+_LEAVE_MODE = words("summary watch info print clip_gradients accumulate no_sync no_backward_sync save")
 
 
 class MissingEval(Rule):
@@ -64,6 +66,20 @@ class MissingEval(Rule):
           print(accuracy(model, x, y))
         + model.train()
         """,
+        """
+          loaded = torch.load("model.pt")
+        + loaded.eval()
+          print(loaded(x))
+        """,
+        """
+        + model.eval()
+        - for x, y in held_out:
+        -     print(criterion(model(x), y))
+        + with torch.no_grad():
+        +     for x, y in held_out:
+        +         print(criterion(model(x), y))
+        + model.train()
+        """,
     ]
     accepted = [
         """
@@ -95,9 +111,13 @@ class MissingEval(Rule):
             reason = mode_dependence(facts, model)
             if reason == "" or (reason is None and not reaching(facts, forward)) or _is_deliberate(facts, forward):
                 continue
-            name = receiver_text(forward) if forward.method == "forward" else callee_text(forward)
+            name = receiver_text(forward) if forward.receiver else callee_text(forward)
             message = f"`{name}` {f'has {reason}, and ' if reason else ''}is evaluated in training mode"
             yield self.report(forward, message, fix=_fix(facts, forward, model))
+        for loaded in facts.library_calls("torch.load") if not backwards(facts) and not switches(facts) else ():
+            if use := next((call for call in facts.calls if call.callee is loaded), None):
+                message = f"`{callee_text(use)}` is used in whichever mode it was saved in"
+                yield self.report(use, message, severity=Severity.INFO, related={"loaded here": loaded})
 
 
 def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
@@ -112,7 +132,8 @@ def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
         return bool(latest[0].training) and not _is_handed_over(facts, model, latest[0].order, forward)
     built = [one.call if isinstance(one, Instance) else one for one in options(model)]
     fresh = all(isinstance(call, Call) and call in root and call.method != "from_pretrained" for call in built)
-    return fresh and is_module(model) and not _is_handed_over(facts, model, root.start, forward)
+    is_known = is_module(model) or (bool(latest) and all(switch.training for switch in latest))
+    return fresh and is_known and not _is_handed_over(facts, model, root.start, forward)
 
 
 def _may_be(facts: Facts, switch: Switch, model: Value) -> bool:
@@ -131,7 +152,7 @@ def _is_handed_over(facts: Facts, model: Value, start: int, forward: Call) -> bo
         unseen = (call.skipped and not call.inert) or not (
             call.target or call.name.startswith(("torch.", "builtins.", "copy."))
         )
-        if unseen and call.result is None and model in call.inputs and call.method not in ("summary", "watch", "info"):
+        if unseen and call.result is None and model in call.inputs and call.method not in _LEAVE_MODE:
             return True
         if call.receiver is model and call.method in ("freeze", "apply") and call.discarded and _mentions_eval(call):
             return True
@@ -143,39 +164,43 @@ def _mentions_eval(call: Call) -> bool:
 
 
 def _is_deliberate(facts: Facts, forward: Call) -> bool:
-    """Monte Carlo dropout, or a look at the training batch in the middle of a step."""
+    """Monte Carlo dropout, an agent's choice of action, or a look at the training batch in the middle of a step."""
     functions = [frame.function.name for frame in frames(forward, Invocation)]
     if any(map(_SAMPLES_ON_PURPOSE.search, (*functions, getattr(root_of(forward).function, "name", "")))):
         return True
-    if any(getattr(user, "method", "") in ("std", "var") for user in descendants(facts, output_of(forward))):
-        return True
+    for user in uses_of_output(facts, forward):
+        if isinstance(user, Call) and (user.method in ("std", "var") or _acts_in_environment(user)):
+            return True
     loop = innermost_loop(forward)
+    if loop is None:
+        return False
     inputs = [value for given in forward.inputs for value in ancestors(given)]
-    if (
-        loop
-        and isinstance(loop.iterable, Call)
-        and loop.iterable.method == "range"
-        and not within(backwards(facts), loop)
-    ):
-        repeats = not any(isinstance(value, Event) and value in loop for value in inputs)
-        return repeats and loop.element not in inputs and not _feeds_itself(forward)
-    return bool(loop and within(backwards(facts), loop)) and _is_part_of_step(facts, forward, loop, inputs)
+    if any((update.loop or innermost_loop(update.step)) is loop for update in within(updates(facts), loop)):
+        return _is_part_of_step(facts, forward, loop, inputs)
+    counts = getattr(loop.iterable, "method", "") == "range" and not within(backwards(facts), loop)
+    return (
+        counts
+        and len(forward.inputs) == 1
+        and not any(isinstance(one, Event) and one in loop for one in inputs)
+        and not any(map(loop.hands_out, inputs))
+    )
 
 
-def _feeds_itself(forward: Call) -> bool:
-    return len(forward.inputs) > 1
+def _acts_in_environment(call: Call) -> bool:
+    return call.method == "step" and "env" in receiver_text(call)
 
 
-def _is_part_of_step(facts: Facts, forward: Call, loop: Loop | None, inputs: list[Value]) -> bool:
+def _is_part_of_step(facts: Facts, forward: Call, loop: Loop, inputs: list[Value]) -> bool:
     """Inside a training loop, only a pass over data that the loop does not train on is an evaluation."""
-    if loop is None or any(
-        isinstance(value, Event) and value in loop and isinstance(value, Call) and value.name for value in inputs
-    ):
+    drawn = (
+        one for one in inputs if isinstance(one, Call) and one in loop and one.method.startswith(("rand", "normal"))
+    )
+    if any(map(loop.hands_out, inputs)) or any(drawn):
         return True
     taught = (call for call in within(forwards(facts), loop) if call in trained(facts))
     data = {value for call in taught for given in call.inputs for value in ancestors(given, _is_data)}
-    own = [value for given in forward.inputs for value in ancestors(given, _is_data) if _is_data(value)]
-    return loop.element in inputs or not data.isdisjoint(own) or not data.isdisjoint(forward.inputs)
+    own = (value for given in forward.inputs for value in ancestors(given, _is_data) if _is_data(value))
+    return not data.isdisjoint(own) or not data.isdisjoint(forward.inputs)
 
 
 def _is_data(value: Value) -> bool:
@@ -189,11 +214,11 @@ def _fix(facts: Facts, forward: Call, model: Value) -> Fix | None:
         name = spell(facts, model, place)
         if name and block and not _rebinds(facts, place, block, name):
             at = Place(place.source, block)
-            return Fix.review(
-                "Evaluate in eval mode, then go back to training mode",
-                InsertBefore(at, f"{name}.eval()"),
-                InsertAfter(at, f"{name}.train()"),
-            )
+            edits: list[Edit] = [InsertBefore(at, f"{name}.eval()"), InsertAfter(at, f"{name}.train()")]
+            no_grad = spell_library("torch.no_grad", place)
+            if no_grad and wastes_graphs(facts, forward):
+                edits = [*edits, Wrap(at, f"with {no_grad}():")]
+            return Fix.review("Evaluate in eval mode, then go back to training mode", *edits)
     return None
 
 

@@ -12,11 +12,12 @@ from mllint.facts.context import Loop, between, frames, lift, root_of, within
 from mllint.facts.pytorch.evaluation import untrained_forwards
 from mllint.facts.pytorch.gradients import Backward, backwards, reach
 from mllint.facts.pytorch.modes import Switch, reaching, switches
-from mllint.facts.pytorch.networks import applied, forwards, holds, is_module, mode_dependence
+from mllint.facts.pytorch.networks import applied, forwards, holds, is_module, mode_dependence, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
+from mllint.facts.pytorch.schedules import epoch_loop
 from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.spelling import callee_text, spell
-from mllint.facts.values import Call, Unknown, Value
+from mllint.facts.values import Call, Event, Unknown, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -96,7 +97,9 @@ class StuckInEval(Rule):
                 stuck = next((switch for switch in latest if switch.training is False), None)
                 if not (model and stuck) or (model, stuck.call) in seen:
                     continue
-                if _is_updated(facts, update, model) and not _is_deliberate(facts, update, forward, stuck):
+                if _is_updated(facts, update, model, stuck.order > forward.order) and not _is_deliberate(
+                    facts, update, forward, stuck
+                ):
                     seen.add((model, stuck.call))
                     message = f"`{callee_text(forward)}` is still in eval mode when it is trained here"
                     fix = _fix(facts, update, forward, stuck)
@@ -115,10 +118,10 @@ def _taught(facts: Facts, update: Update) -> Iterator[tuple[Call, Backward]]:
                 yield forward, backward
 
 
-def _is_updated(facts: Facts, update: Update, model: Value) -> bool:
-    """Whether the step changes this model: its optimizer was built on it, or it is the only model in sight."""
+def _is_updated(facts: Facts, update: Update, model: Value, partly: bool) -> bool:
+    """Whether the step changes this model (or, with `partly`, a part of it), or it is the only model in sight."""
     if own := owners(update.optimizer):
-        return any(holds(facts, owner, model) for owner in own)
+        return any((overlap if partly else holds)(facts, owner, model) for owner in own)
     models = {applied(forward) for forward, _ in _taught(facts, update)}
     return not is_optimizer(update.optimizer) or isinstance(update.optimizer, Unknown) if len(models) == 1 else False
 
@@ -145,17 +148,16 @@ def _is_deliberate(facts: Facts, update: Update, forward: Call, stuck: Switch) -
 
 def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | None:
     """Switch back before the loop over batches, or before the pass itself if that loop is where eval mode is set."""
-    loop = update.loop
-    name = spell(facts, stuck.model, forward)
-    if loop and stuck.call not in loop and isinstance(loop.node, ast.For | ast.While):
-        inside = lift(forward, loop.scope)
-        outer_name = spell(facts, stuck.model, inside) if inside else None
-        if outer_name:
-            place = Place(loop.scope.module.source, loop.node)
-            return Fix.review("Go back to training mode", InsertBefore(place, f"{outer_name}.train()"))
-    shared = any(other.node is forward.node for other in untrained_forwards(facts))
-    return (
-        Fix.review("Go back to training mode", InsertBefore(forward, f"{name}.train()"))
-        if name and not shared
-        else None
-    )
+    loop, epochs = update.loop, epoch_loop(update)
+    place: ast.AST = forward.statement
+    at: Event | None = forward
+    if any(other.node is forward.node for other in untrained_forwards(facts)):  # The same code also evaluates.
+        if not (epochs and isinstance(epochs.node, ast.For | ast.While)) or stuck.order < forward.order:
+            return None
+        at, place = lift(forward, epochs.scope), epochs.node.body[0]
+    elif loop and stuck.call not in loop and isinstance(loop.node, ast.For | ast.While):
+        at, place = lift(forward, loop.scope), loop.node
+    name = spell(facts, stuck.model, at) if at else None
+    if not (at and name):
+        return None
+    return Fix.review("Go back to training mode", InsertBefore(Place(at.source, place), f"{name}.train()"))

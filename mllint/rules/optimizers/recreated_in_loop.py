@@ -102,7 +102,7 @@ def _varies(call: Call, loop: Loop, outermost: Loop) -> bool:
     """Whether its arguments may differ between rounds, or are only computed inside the loop."""
     for given in call.inputs:
         for value in ancestors(given, lambda one: getattr(one, "method", "") == "parameters"):
-            if value is loop.element or (
+            if loop.hands_out(value) or (
                 isinstance(value, Event) and value in outermost and value.statement is not call.statement
             ):
                 return True

@@ -9,11 +9,12 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import number
+from mllint.facts.context import within
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.gradients import Backward, handles_gradients
+from mllint.facts.pytorch.gradients import Backward
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.updates import updates
-from mllint.facts.values import Attr, Choice, Op, Value
+from mllint.facts.values import Attr, Choice, GradientRead, Op, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -63,7 +64,7 @@ class AccumLossUnscaled(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
             period = update.period
-            if not period or number(period.operands[1]) == 1 or handles_gradients(facts, update.span):
+            if not period or number(period.operands[1]) == 1 or within(facts.of_kind(GradientRead), update.span):
                 continue
             for backward in update.backwards:
                 if not backward.driver and _is_plain_mean(backward.loss) and isinstance(period.node, ast.BinOp):

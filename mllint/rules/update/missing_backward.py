@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, MoveAfter, Safety
 from mllint.facts import Facts
-from mllint.facts.context import Loop, between, frames, innermost_loop
+from mllint.facts.context import Frame, Loop, between, frames, innermost_loop, root_of, within
 from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles_gradients
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
 from mllint.facts.spelling import receiver_text
-from mllint.facts.values import Call, Store
+from mllint.facts.values import Call, Function, Store
+from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._placing import movable, same_block, statement_of
 from mllint.rules._setups import CLASSIFIER
+
+_LOGGING = words("append update add_scalar log set_postfix info write")
 
 
 class MissingBackward(Rule):
@@ -86,40 +89,42 @@ class MissingBackward(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
-            loop = update.loop or innermost_loop(update.step)
-            if loop and update.certain and not update.has_closure and _lacks_gradients(facts, update, loop):
+            span = update.loop or innermost_loop(update.step) or root_of(update.step)
+            if update.certain and _lacks_gradients(facts, update, span):
                 message = f"`{update.name}` steps, but no backward pass has given it gradients"
-                yield self.report(update.step, message, fix=_fix(facts, update, loop))
+                yield self.report(update.step, message, fix=None if update.has_closure else _fix(facts, update, span))
 
 
-def _lacks_gradients(facts: Facts, update: Update, loop: Loop) -> bool:
-    if update.loop:
-        clearing = last_clearing(facts, update)
-        if clearing is None or erased_backward(facts, update):
+def _lacks_gradients(facts: Facts, update: Update, span: Frame) -> bool:
+    step = update.step
+    if update.has_closure and (update.backwards or not all(isinstance(given, Function) for given in step.inputs)):
+        return False
+    if update.loop or not isinstance(span, Loop):
+        if last_clearing(facts, update) is None or erased_backward(facts, update):
             return False
-    outermost = frames(update.step, Loop)[0]
-    if handles_gradients(facts, outermost) or may_act_unseen(facts, update.optimizer, loop):
+    outermost = next(iter(frames(step, Loop)), span)
+    if handles_gradients(facts, outermost, step) or may_act_unseen(facts, update.optimizer, span):
         return False
-    # A loop that only steps is plotting a schedule, or applying gradients that were computed elsewhere.
-    recent = between(facts.calls, loop.start, update.order)
-    opaque = [call for call in recent if call.discarded and _is_opaque(call)]
-    return not opaque and any(not call.method or call.method == "forward" or loss_of(call) for call in recent)
+    seen = {backward.call for backward in within(backwards(facts), span)}
+    recent = between(facts.calls, span.start, step.end)
+    if any(call.discarded and call not in seen and _may_run_backward(call) for call in recent):
+        return False
+    # A loop that computes nothing is plotting a schedule, or applying gradients that come from elsewhere.
+    names = (str(store.key) for store in within(facts.of_kind(Store), span))
+    applies = (call.method in ("", "forward") or loss_of(call) for call in within(facts.calls, span))
+    return any(applies) or any("loss" in name for name in names)
 
 
-def _is_opaque(call: Call) -> bool:
+def _may_run_backward(call: Call) -> bool:
     """A call, made for its effect, that could run the backward pass out of sight."""
-    if (call.target and not call.skipped) or (call.name and "back" not in call.method):
+    if (call.target and (call.inert or not call.skipped)) or call.method in _LOGGING:
         return False
-    if call.method in ("append", "update", "add_scalar", "log", "set_postfix", "info", "write", "unscale_"):
-        return False
-    return (
-        ("back" in call.method and (call.method != "backward" or bool(call.args)))
-        or any(loss_of(given) for given in call.inputs)
-        or not call.receiver
-    )
+    if call.name.startswith(("torch.", "builtins.")):
+        return "backward" in call.method
+    return "back" in call.method or any(map(loss_of, call.inputs)) or not (call.receiver or call.name)
 
 
-def _fix(facts: Facts, update: Update, loop: Loop) -> Fix | None:
+def _fix(facts: Facts, update: Update, loop: Frame) -> Fix | None:
     step = update.step
     later = between(backwards(facts), step.order, loop.end)
     if later and not update.peers:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import same
-from mllint.facts.context import Loop, between, lift, within
+from mllint.facts.context import Loop, between, frames, lift, within
+from mllint.facts.pytorch.gradients import backwards, manual_updates
 from mllint.facts.pytorch.optimizers import is_optimizer
-from mllint.facts.pytorch.updates import Update, may_act_unseen, updates
+from mllint.facts.pytorch.updates import Update, clearings, may_act_unseen, updates
 from mllint.facts.spelling import spell
-from mllint.facts.values import Event, Store
+from mllint.facts.values import Call, Event, Instance, Item, Store, Value
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, stands_alone
 from mllint.rules._setups import CLASSIFIER
@@ -69,6 +71,14 @@ class MissingZeroGrad(Rule):
             (critic(real) - critic(model(x).detach())).mean().backward()
             critic_opt.step()
         """,
+        """
+        w = torch.zeros(8, requires_grad=True)
+        for x, y in loader:
+            (x @ w - y).pow(2).mean().backward()
+            with torch.no_grad():
+                w -= 0.1 * w.grad
+        +       w.grad.zero_()
+        """,
     ]
     accepted = [
         """
@@ -121,6 +131,22 @@ class MissingZeroGrad(Rule):
             if update.loop and update.backwards and not update.clears and not _is_handled(facts, update, update.loop):
                 message = f"`{update.name}` steps without clearing its gradients"
                 yield self.report(update.step, message, fix=_fix(facts, update))
+        for change, tensor in manual_updates(facts):
+            loop = next((loop for loop in reversed(frames(change, Loop)) if within(backwards(facts), loop)), None)
+            if loop and not within(clearings(facts), loop) and not _is_renewed(facts, tensor, loop):
+                yield self.report(change, "this update uses gradients that are never cleared")
+
+
+def _is_renewed(facts: Facts, tensor: Value, loop: Loop) -> bool:
+    """Whether the tensor, or its gradient, is a new one in each round."""
+    owner = tensor.base.receiver if isinstance(tensor, Item) and isinstance(tensor.base, Call) else tensor
+    built = owner.call if isinstance(owner, Instance) else owner
+    if isinstance(built, Event) and built in loop:
+        return True
+    stores = within(facts.of_kind(Store), loop)
+    rebinds = (store for store in stores if store.base is None and not isinstance(store.statement, ast.AugAssign))
+    detaches = (call for call in within(facts.method_calls("detach", "detach_", "clone"), loop) if not call.discarded)
+    return any(store.key == "grad" for store in stores) or (any(rebinds) and any(detaches))
 
 
 def _is_handled(facts: Facts, update: Update, loop: Loop) -> bool:

@@ -1,0 +1,94 @@
+"""Compares one mllint process with `ast.parse` plus `ast.walk` on the same scripts, and checks that time is linear.
+
+    make bench-lint_speed ARGS="FOLDER..."
+
+Times are the CPU time of fresh processes, less that of the same program on an empty file; the best of three counts.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TARGET_RATIO = 3
+TARGET_GROWTH = 1.3  # Time per line at ten times the size, over time per line at the original size.
+BASELINE = """
+import ast, sys
+for name in sys.argv[1:]:
+    try:
+        for node in ast.walk(ast.parse(open(name, "rb").read())):
+            pass
+    except SyntaxError:
+        pass
+"""
+UNIT = """
+class Net{n}(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(8, 16), nn.Dropout(), nn.Linear(16, 3))
+
+    def forward(self, x):
+        return self.body(x)
+
+model = Net{n}()
+opt = torch.optim.Adam(model.parameters(), lr=1e-3)
+schedule = torch.optim.lr_scheduler.StepLR(opt, 2)
+for epoch in range(10):
+    model.train()
+    total = 0
+    for x, y in loader:
+        opt.zero_grad()
+        loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        opt.step()
+        total += loss.item()
+    schedule.step()
+    model.eval()
+    with torch.no_grad():
+        for x, y in held_out:
+            if epoch > 3:
+                print((model(x).argmax(1) == y).sum())
+"""
+
+
+def cpu_seconds(command):
+    def once():
+        before = os.times()
+        subprocess.run([sys.executable, *command], capture_output=True, check=False)
+        after = os.times()
+        return after.children_user + after.children_system - before.children_user - before.children_system
+
+    return min(once() for _ in range(3))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folders", nargs="*")
+    lint, parse = ["-m", "mllint", "--jobs", "1", "--format", "json"], ["-c", BASELINE]
+    missed = False
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def generated(copies):
+            path = Path(scratch, f"train{copies}.py")
+            path.write_text("import torch\nfrom torch import nn\n" + "".join(UNIT.format(n=n) for n in range(copies)))
+            return str(path)
+
+        idle_lint, idle_parse = cpu_seconds([*lint, generated(0)]), cpu_seconds([*parse, generated(0)])
+        for folder in parser.parse_args().folders:
+            files = sorted(map(str, Path(folder).rglob("*.py")))
+            ours, theirs = cpu_seconds([*lint, *files]) - idle_lint, cpu_seconds([*parse, *files]) - idle_parse
+            lines = sum(Path(file).read_bytes().count(b"\n") for file in files)
+            print(
+                f"{folder}: {lines} lines in {ours:.2f} s, {ours / theirs:.2f}x parse and walk (target {TARGET_RATIO}x)"
+            )
+            missed |= ours / theirs > TARGET_RATIO
+        small, large = (cpu_seconds([*lint, generated(copies)]) - idle_lint for copies in (150, 1500))
+    print(f"one script of ten times the size: {small:.2f} s -> {large:.2f} s, {large / small:.1f}x the time")
+    sys.exit(missed or large / small > 10 * TARGET_GROWTH)
+
+
+if __name__ == "__main__":
+    main()
