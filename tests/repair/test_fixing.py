@@ -55,9 +55,7 @@ def test_a_fix_is_proved_by_its_curves_and_signalled(pulse, fixtures, monkeypatc
         True,
         True,
     )
-    assert [memory["status"] for memory in json.loads(pulse("memory", "list", "--all", "--json").stdout)] == [
-        "suggested"
-    ]
+    assert [memory["status"] for memory in json.loads(pulse("memory", "list", "--json").stdout)] == ["suggested"]
     signals = json.loads(pulse("manifest", "receive", "pulse_agent.listener").stdout)["signals"]
     assert [signal["token"] for signal in signals][-3:] == ["DeliberationResult", "OutcomeSignal", "ConsolidationEvent"]
     live = json.loads(pulse("manifest", "check", "pulse_agent.run_watcher", "--live", "--json").stdout)
