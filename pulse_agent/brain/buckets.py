@@ -27,8 +27,10 @@ class Bucket:
             return
         self.count += 1
         self.mean += value / self.count - self.mean / self.count
-        self.min = min(self.min, value)
-        self.max = max(self.max, value)
+        if value < self.min:
+            self.min = value
+        if value > self.max:
+            self.max = value
 
 
 def merge(buckets: list[Bucket]) -> Bucket:

@@ -9,7 +9,7 @@ from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import MEASURES, Curve, Report
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.svg import COLORS, svg_plot
-from pulse_agent.brain.wording import facts_of, headline, place_of
+from pulse_agent.brain.wording import facts_of, headline, name_of, place_of
 
 MOST_PLOTS = 40
 _STYLE = """
@@ -27,7 +27,7 @@ pre { margin: .25rem 0 .25rem 1rem; white-space: pre-wrap } td, th { padding: .1
 def render_page(report: Report) -> str:
     title = escape(report.name or report.run)
     lines = (facts_of(report), " ".join(report.command), *report.notes, *(f"Muted: {mute}" for mute in report.muted))
-    tensors = [(t.name, str(list(t.shape)), t.dtype, t.device) for t in report.tensors]
+    tensors = [(name_of(t), str(list(t.shape)), t.dtype, t.device) for t in report.tensors]
     diagnostics = [(place_of(d), d.rule, d.message) for d in report.diagnostics]
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',

@@ -98,7 +98,7 @@ def _role(words: list[str], said: frozenset[str]) -> Role:
     is_metric = said & (_LOSS | _SCORE)
     by_priority = (
         (Role.SETTING, said & _SETTING),
-        (Role.BEST, said & _BEST),
+        (Role.BEST, said & _BEST and phrase != "grad norm first"),
         (Role.COUNTER, said & {"n", "num", "count", "counter"}),
         (Role.SETTING, _RATE.search(phrase) and said & {"base", "peak", "final", "end", "warmup", "mult", "gamma"}),
         (Role.RATE, _RATE.search(phrase) and not is_metric),

@@ -94,10 +94,10 @@ class Series:
         self.last, self.step, self.time = value, step, time
         self.buckets.add(step, value)
         if math.isfinite(value):
-            urgent = self.non_finite_streak > 0
-            self.longest_gap = max(self.longest_gap, self.non_finite_streak)
-            self.non_finite_streak = 0
-            self._extend(min(max(value, -HUGE), HUGE))
+            if urgent := self.non_finite_streak > 0:
+                self.longest_gap = max(self.longest_gap, self.non_finite_streak)
+                self.non_finite_streak = 0
+            self._extend(value if abs(value) < HUGE else math.copysign(HUGE, value))
         else:
             self.non_finite += 1
             self.non_finite_streak += 1
@@ -142,7 +142,7 @@ class Series:
     @property
     def stride(self) -> int:
         """Points between evaluations: every point at first, so that a short run is judged too."""
-        return min(1 + self.count // 64, LONGEST_STRIDE)
+        return LONGEST_STRIDE if self.count >= 64 * LONGEST_STRIDE else 1 + self.count // 64
 
     @property
     def role(self) -> Role:
@@ -188,5 +188,5 @@ class Series:
         if self.stretch.count == len(self.stretch.recent):
             return self.stretch.recent
         full = self.buckets.items[math.ceil(self.stretch.origin / self.buckets.width) : -1]
-        means = [min(max(bucket.mean, -HUGE), HUGE) for bucket in full if bucket.count]
+        means = [bucket.mean for bucket in full if bucket.count and abs(bucket.mean) < HUGE]
         return means if len(means) >= 16 else self.stretch.recent

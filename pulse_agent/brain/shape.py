@@ -66,7 +66,7 @@ class Shape:
         # A quick learner shows only in its first point, a slow one only in long averages.
         size = len(self.levels)
         late, third = self.thirds[1], max(1, size // 3)
-        raw_noise = jitter(self.recent[len(self.recent) // 4 :])
+        raw_noise = jitter(self.recent[len(self.recent) // 4 :][-64:])
         beginnings = [(fmean(self.head[:count]), raw_noise, count) for count in (1, 3, 8) if count <= third]
         beginnings += [(fmean(self.levels[:count]), self.noise, count) for count in (size // 8, third) if count]
         moves = [(direction * (late - early), noise * math.sqrt(1 / n + 1 / third)) for early, noise, n in beginnings]

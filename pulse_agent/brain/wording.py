@@ -8,6 +8,7 @@ from pathlib import Path
 from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import Report
 from pulse_agent.brain.script import Cause
+from pulse_agent.runs.records import TensorInfo
 
 
 def number(value: float) -> str:
@@ -44,3 +45,7 @@ def facts_of(report: Report) -> str:
 def place_of(cause: Cause) -> str:
     path = Path(cause.path)
     return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{cause.line}"
+
+
+def name_of(tensor: TensorInfo) -> str:
+    return f"{tensor.scope}: {tensor.name}" if tensor.scope else tensor.name

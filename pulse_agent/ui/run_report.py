@@ -14,7 +14,7 @@ from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import METRICS, Curve, Report
 from pulse_agent.brain.roles import Role
-from pulse_agent.brain.wording import facts_of, headline, number, place_of
+from pulse_agent.brain.wording import facts_of, headline, name_of, number, place_of
 from pulse_agent.ui.plots import plot, sparkline
 from pulse_agent.ui.terminal import is_plain, say
 
@@ -75,7 +75,7 @@ def _evenly_spaced(curve: Curve, slots: int = 24) -> list[float]:
 
 def tensor_lines(report: Report, most: int) -> Iterator[Line]:
     for tensor in report.tensors[:most]:
-        yield f"{tensor.name:<20.20}  {list(tensor.shape)!s:<22} {tensor.dtype:<9} {tensor.device}", DIM
+        yield f"{name_of(tensor):<20.20}  {list(tensor.shape)!s:<22} {tensor.dtype:<9} {tensor.device}", DIM
 
 
 def main_plot(report: Report, width: int, height: int, color: bool) -> str:
@@ -92,7 +92,7 @@ def show_summary(report: Report) -> None:
     """What follows the script's own output."""
     say(err=True)
     say(f"pulse: run {report.name or report.run} {facts_of(report)}", err=True, bold=True)
-    _say_all([*curve_lines(report.main_curves(METRICS)[:4]), *_conclusions(report)], err=True)
+    _say_all([*curve_lines(_one_of_each(report.main_curves(METRICS))), *_conclusions(report)], err=True)
 
 
 def show_report(report: Report) -> None:
@@ -107,6 +107,14 @@ def show_report(report: Report) -> None:
     for lines in (list(curve_lines([*report.main_curves(), *others[:8]])), list(tensor_lines(report, 10))):
         if lines:
             _say_all([("", {}), *lines])
+
+
+def _one_of_each(curves: Sequence[Curve]) -> list[Curve]:
+    """The fullest training loss, validation loss, score and so on, and both sides of a GAN."""
+    chosen: dict[tuple[Role, bool, str], Curve] = {}
+    for curve in curves:
+        chosen.setdefault((curve.role, curve.held_out, curve.name * (curve.role is Role.CONTEST)), curve)
+    return list(chosen.values())[:6]
 
 
 def _conclusions(report: Report) -> Iterator[Line]:

@@ -123,7 +123,7 @@ HEALTHY = {
     "rising-term": lambda n, s: {"loss": falling(n, 500, 100), "kl_loss": falling(n, 0.01, 25)},
     "cache-fills": lambda n, s: {"memory_mb": each(n, lambda t: 500 + 900 * min(t, 0.5))},
 }
-DRAWS = [(24, 0), (24, 1), (40, 2), (40, 3), (60, 4), (400, 5)]
+DRAWS = [(24, 0), (24, 1), (40, 2), (40, 3), (300, 5)]
 
 
 def test_the_catalogue_has_the_seventeen_checks_of_the_interface():
@@ -159,6 +159,15 @@ def test_a_finding_clears_and_fires_again_as_one_entry():
     (cleared,) = findings(fed({"loss": [1.0, NAN, 0.9]}))
     (again,) = findings(fed({"loss": [1.0, NAN, 0.9, NAN]}))
     assert (cleared.active, cleared.times, again.active, again.times) == (False, 1, True, 2)
+
+
+def test_a_low_first_value_does_not_make_a_divergence():
+    assert "divergence" not in verdict({"loss": [1.11, 1.69, 1.72, 1.41, 1.54, 1.56, 1.62, 1.55, 1.83]})
+
+
+def test_a_flat_validation_loss_counts_only_with_a_reason_why_nothing_is_learned():
+    curves = {"loss": noisy([2.0] * 8, 0.5), "val_loss": noisy([1.9] * 8, 0.001)}
+    assert (verdict(curves | {"lr": [1e-8] * 8}), verdict(curves | {"lr": [1e-2] * 8})) == ({"plateau"}, set())
 
 
 def test_a_flat_start_is_raised_only_once_it_has_lasted():

@@ -15,7 +15,7 @@ NAMES = {
     Role.CONTEST: "d_loss errG lossD policy_loss critic_loss",
     Role.COUNTER: "step global_step epoch batch_idx correct n_errors",
     Role.RATE: "lr learning_rate lr-Adam",
-    Role.GRADIENT: "grad_norm gnorm total_norm",
+    Role.GRADIENT: "grad_norm grad_norm_first gnorm total_norm",
     Role.BEST: "best best_loss min_val_loss prev_loss",
     Role.SETTING: "loss_scale loss_weight base_lr target_acc",
     Role.SUM: "losses.sum",

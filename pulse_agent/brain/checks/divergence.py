@@ -6,7 +6,7 @@ from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series
-from pulse_agent.brain.shape import Shape, quantile, split
+from pulse_agent.brain.shape import SIGNIFICANT, Shape, quantile, split
 
 _EXPLODED = 50
 _EXPLODED_IN_A_CONTEST = 1e5
@@ -48,7 +48,10 @@ def _is_above_start(shape: Shape) -> bool:
     # With single samples the first loss can be next to nothing, but then so are some later ones.
     if len(shape.levels) < 4 or 0 <= min(late) < median(late) / 20:
         return False
-    if shape.rise > 0.2 * abs(first) and shape.level > first + 0.2 * abs(first):
+    # One low first value is no baseline for a modest rise; a steady climb is.
+    climb = shape.thirds[1] - shape.thirds[0]
+    is_steady = len(shape.levels) >= 6 and climb > max(0.15 * abs(first), SIGNIFICANT * shape.thirds_error)
+    if shape.rise > (0.2 if is_steady else 1.5) * abs(first) and shape.level > first + 0.2 * abs(first):
         return True
     # After a blow-up the noise is as large as the rise, so compare ranks instead.
     return len(late) >= 4 and first > 0 and quantile(late, 0.25) > 2 * max(first, min(shape.head[1:3]) / 5) > 0.5

@@ -42,8 +42,11 @@ class Plateau(SeriesCheck):
     needs = 4
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
-        if series.held_out or series.non_finite_streak:
+        if series.non_finite_streak:
             return None
+        if series.held_out:
+            # It can show what a noisy training loss hides, but it is first measured after some training.
+            return _never_improved(series, evidence) if _cannot_learn(series, evidence) else None
         found = _at_softmax_floor(series, evidence) or _never_improved(series, evidence) or _stalled(series, evidence)
         return None if found is None or evidence.need_not_fall(series) else found
 
@@ -52,7 +55,7 @@ def _never_improved(series: Series, evidence: Evidence) -> Observation | None:
     shape = series.shape
     early, late = shape.thirds
     # Too few or too noisy points cannot show that there was no progress.
-    allowed = 0.3 if len(shape.levels) >= 10 else 0.04
+    allowed = 0.04 if len(shape.levels) < 10 else 0.6 if _cannot_learn(series, evidence) else 0.3
     if abs(early - late) + 2 * shape.thirds_error >= allowed * abs(early) or evidence.has_learned(series):
         return None
     sure = _began_here(series, evidence)
@@ -94,24 +97,30 @@ def _stalled(series: Series, evidence: Evidence) -> Observation | None:
     )
 
 
-def _began_here(series: Series, evidence: Evidence) -> bool:
-    """A run that converged before it was first seen is flat too. Is there a reason to think that this one did not?"""
-    level, vitals = series.shape.thirds[1], evidence.vitals.get(series.rank)
+def _cannot_learn(series: Series, evidence: Evidence) -> bool:
+    """Whether something besides the curve says so: still weights, a tiny rate, or an error in the code."""
+    vitals = evidence.vitals.get(series.rank)
     rates = [max(rate.shape.levels) for rate in evidence.beside(series, Role.RATE)]
     is_still = vitals is not None and vitals.weights_still_for >= 3 and not vitals.weights_moved
-    if is_still or max(rates, default=1) < _TINY_RATE or evidence.script.has_error(Plateau.causes):
+    return is_still or max(rates, default=1) < _TINY_RATE or evidence.script.has_error(Plateau.causes)
+
+
+def _began_here(series: Series, evidence: Evidence) -> bool:
+    """A run that converged before it was first seen is flat too. Is there a reason to think that this one did not?"""
+    level = series.shape.thirds[1]
+    if _cannot_learn(series, evidence) or evidence.classes_guessed_at(level, 0.03 * abs(level)) is not None:
         return True
-    return abs(level) >= _SMALL and (
-        series.source is not Source.POLLED
-        or any(loss.saw_start for loss in evidence.beside(series, Role.LOSS, held_out=False))
-        or evidence.classes_guessed_at(level, 0.03 * abs(level)) is not None
-    )
+    # A first value that stands out is the tail of a descent, though too short a one to be called learning.
+    if abs(level) < _SMALL or series.shape.head[0] > level + max(2.5 * series.shape.noise, 0.1 * abs(level)):
+        return False
+    losses = evidence.beside(series, Role.LOSS, held_out=False)
+    return series.source is not Source.POLLED or any(loss.saw_start for loss in losses)
 
 
 def _at_softmax_floor(series: Series, evidence: Evidence) -> Observation | None:
     """Probabilities used as logits differ by at most 1, so K classes cannot go below ln(1 + (K - 1) / e)."""
     shape = series.shape
-    if not 0.31 < shape.level < 6 or not shape.fall:
+    if not 0.31 < min(shape.levels) <= shape.level < 6 or not shape.fall:
         return None
     linted = evidence.script.has_diagnostic("double-softmax")
     for classes in sorted({*evidence.script.classes, evidence.classes_guessed_at(shape.start, 0.1) or 10}):

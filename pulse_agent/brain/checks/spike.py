@@ -30,7 +30,7 @@ class Spike(SeriesCheck):
         # Optimizers make a converged loss jump by orders of magnitude that are nothing beside where it began.
         floor = max(0.3 * start, 0 if series.saw_start else 0.1)
         first = max(5, len(values) - max(24, 3 * series.stride))
-        if series.held_out or max(values[first:]) <= floor:
+        if series.held_out or max(values[first:]) <= max(floor, 2.5 * min(values[first - 2 :])):
             return None
         jumps = [at for at in range(first, len(values)) if values[at] > max(floor, 2.5 * min(values[at - 2 : at]))]
         for at in sorted(jumps, key=lambda at: -values[at])[:6]:
