@@ -13,9 +13,9 @@ from pulse_agent.probe.origins import is_user_file
 
 _CO_OPTIMIZED = 1
 _MOST_FRAMES = 12
-_FRAMEWORK_FUNCTIONS = {
-    "keras": ("fit",),
-    "lightning": ("fit", "closure"),
+_FRAMEWORK_FUNCTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("keras", "tf_keras"), ("fit",)),
+    **dict.fromkeys(("lightning", "pytorch_lightning"), ("fit", "closure")),
     "transformers": ("_inner_training_loop", "_run_epoch"),
 }
 _roles: dict[int, tuple[CodeType, str]] = {}
@@ -124,10 +124,10 @@ def _library_role(code: CodeType) -> str:
     path, name = code.co_filename.replace("\\", "/"), code.co_name
     if path.startswith("<frozen importlib"):
         return "import"
-    if "/torch/" in path:
+    package = path.rpartition("-packages/")[2].partition("/")[0]
+    if package == "torch":
         return "worker" if name == "_worker_loop" else ""
-    for package, functions in _FRAMEWORK_FUNCTIONS.items():
-        if f"{package}/" in path:
-            return "framework" if name in functions else ""
+    if package in _FRAMEWORK_FUNCTIONS:
+        return "framework" if name in _FRAMEWORK_FUNCTIONS[package] else ""
     # A training program that was installed, and so lies among the libraries.
     return "installed" if "loss" in code.co_varnames and ("train" in name or name in ("fit", "main")) else ""
