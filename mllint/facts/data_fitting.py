@@ -66,9 +66,10 @@ def _learner_in(transformer: Value | None, depth: int = 0) -> str | None:
 def fits(facts: Facts) -> dict[Value, list[Fitting]]:
     """The fits of each transformer that learns, and of each encoder."""
     found: dict[Value, list[Fitting]] = defaultdict(list)
+    transforming = {unfitted(call.receiver) for call in facts.method_calls("transform", "fit_transform")}
     for call in facts.method_calls("fit", "fit_transform"):
         transformer, data = unfitted(call.receiver), call.argument(0, "X", "y", "raw_documents")
-        if isinstance(transformer, Call) and data:
+        if isinstance(transformer, Call) and data and transformer in transforming:
             is_encoder = transformer.name.startswith("sklearn.") and transformer.method in ENCODERS
             if name := transformer.method if is_encoder else _learner_in(transformer):
                 found[transformer].append(Fitting(call, name, data, transformer))

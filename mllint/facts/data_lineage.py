@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mllint.facts.constants import constant, is_none, number, text, truth
+from mllint.facts.constants import constant, is_none, number, options, text, truth
 from mllint.facts.context import exclusive
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Attr, Call, Choice, Const, Event, Item, Op, Ref, Seq, Store, Value
@@ -204,7 +205,19 @@ def changes(facts: Facts) -> dict[Value, list[Change]]:
 
 def is_written_to(facts: Facts, value: Value) -> bool:
     """Whether anything on the way to this value was changed in place, so that its history is not the whole story."""
-    return not changes(facts).keys().isdisjoint(forms_of(value))
+    forms = {*forms_of(value)}
+    elsewhere = (op for form in forms for op in _augmented(facts).get(form, ()) if op not in forms)
+    return not changes(facts).keys().isdisjoint(forms) or any(elsewhere)
+
+
+@derived
+def _augmented(facts: Facts) -> dict[Value, list[Op]]:
+    """`a /= 255` changes the array itself, under whatever other names it has."""
+    found: dict[Value, list[Op]] = defaultdict(list)
+    for op in facts.of_kind(Op):
+        for array in options(op.operands[0]) if isinstance(op.node, ast.AugAssign) else ():
+            found[array].append(op)
+    return found
 
 
 class _Visit(NamedTuple):

@@ -86,7 +86,7 @@ def are_alike(facts: Facts, one: Call, other: Call) -> bool:
     """Whether two shuffles may give the same order: they are one call, or share a seed."""
     if one is other:
         return True
-    seeds = _seed(one), _seed(other)
+    seeds = _seed(one, other), _seed(other, one)
     if seeds[0] and seeds[1]:
         values = constant(seeds[0]), constant(seeds[1])
         return UNKNOWN in values or values[0] == values[1]
@@ -99,14 +99,19 @@ def _reseedings(facts: Facts) -> list[Call]:
     return facts.named(*_RESEEDING)
 
 
-def _seed(call: Call) -> Value | None:
+def _seed(call: Call, other: Call) -> Value | None:
     seed = call.argument(None, "random_state", "seed", "generator", "key")
     if call.name.startswith("jax."):
         return call.argument(0)
     generator = call.receiver
-    # A generator that is made for one shuffle gives the order of its seed; one that is used twice moves on.
-    if seed is None and isinstance(generator, Call) and generator.statement is call.statement:
-        seed = generator.argument(0, "seed") if generator.method in _GENERATORS else None
+    # Two generators with one seed give one order; a generator that is used twice moves on.
+    if (
+        seed is None
+        and isinstance(generator, Call)
+        and generator.method in _GENERATORS
+        and generator is not other.receiver
+    ):
+        seed = generator.argument(0, "seed")
     return None if is_none(seed) else seed
 
 

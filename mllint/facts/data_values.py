@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+from itertools import takewhile
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, is_none, number, text
@@ -121,8 +123,8 @@ def _batch_labels(source: Value) -> Labels | None:
     return Labels(found, source) if found else None
 
 
-def scale_of(value: Value) -> Scale | None:
-    """How inputs were rescaled since their source. None if some step on the way may have done so unseen."""
+def scale_of(value: Value, since: Container[Value] = ()) -> Scale | None:
+    """How inputs were rescaled since their source, or one of `since`. None if a step may have done so unseen."""
     value, _ = unbatched(value)
     factor, offset = 1.0, 0.0
     if generator := image_generator(value):
@@ -134,7 +136,7 @@ def scale_of(value: Value) -> Scale | None:
         factor, value = given, (value.argument(0, "x") if value.method == "flow" else None) or value
     scalers: list[str] = []
     steps = []
-    for step in history(value):
+    for step in takewhile(lambda step: step.value not in since, history(value)):
         value = step.source
         if step.kind == TRANSFORM and _maker(step) in SCALERS | SCALING_FUNCTIONS:
             scalers.append(_maker(step))

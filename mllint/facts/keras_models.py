@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mllint.facts.constants import constant, is_none, number, text, truth
 from mllint.facts.context import by_default, conditions, exclusive
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Call, Choice, Dict, Event, Instance, Ref, Seq, Value
+from mllint.facts.values import Call, Choice, Dict, Event, Instance, Item, Ref, Seq, Store, Value
 from mllint.facts.vocabulary import words
 
 LINEAR = "linear"
@@ -20,6 +20,7 @@ _ACTIVATIONS = words(
 _ACTIVATION_LAYERS = {"Softmax": "softmax", "ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "PReLU": "prelu"}
 _UNCHANGING = ("Dropout", "SpatialDropout", "Identity", "ActivityRegularization")
 _RESHAPING = ("Flatten", "Reshape", "Permute")
+_ONLY_READING = ("builtins.", "keras.", "tensorflow.", "logging.")
 _LONGEST_STACK = 300
 
 
@@ -133,11 +134,18 @@ class Models:
         for call in facts.method_calls("add", "pop", "append", "extend", "insert"):
             self._changes[chosen(call.receiver) or call.receiver].append(call)
         self._blurred = {option for value in self._changes if isinstance(value, Choice) for option in value.options}
+        for call in facts.calls:
+            if call.discarded and (call.skipped or not call.target) and not call.name.startswith(_ONLY_READING):
+                for given in call.args if call.method != "add" else ():
+                    if isinstance(given, Call) and given.method == "Sequential":
+                        self._changes[given].append(call)  # Code out of sight may add layers.
+        patched = (store.base for store in facts.of_kind(Store) if store.key == "activation")
+        self._is_patched = any(isinstance(layer, Item | Call) for layer in patched)  # `layers[-1].activation = ...`
         self._outputs = {call.callee: call.result for call in facts.calls if isinstance(call.callee, Instance)}
 
     def outputs(self, model: Value | None, when: Event) -> dict[str | int, Stack]:
         """The stack of each output, by its position or key. Empty if the model is not known."""
-        model = chosen(model)
+        model = None if self._is_patched else chosen(model)
         if isinstance(model, Call) and is_keras(model) and model.method == "Sequential":
             return {0: self._sequential(model, when, 0)}
         output = chosen(self._output(model))
@@ -185,7 +193,7 @@ class Models:
 
     def _sequential(self, model: Call, when: Event, depth: int) -> Stack:
         members = [] if model.argument(0, "layers") is None else self._listed(model.argument(0, "layers"), when)
-        for change in self._changes.get(model, ()):
+        for change in sorted(self._changes.get(model, ()), key=lambda call: call.order):
             if change.order <= when.order and not exclusive(change, when):
                 happens = _happens(change, when)
                 if happens is not False:

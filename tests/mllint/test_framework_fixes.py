@@ -10,8 +10,12 @@ import pytest
 
 import mllint
 
-pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(900)]
 PYTHON = Path(__file__).parents[2] / ".venv-frameworks" / "bin" / "python"
+pytestmark = [
+    pytest.mark.frameworks,
+    pytest.mark.timeout(900),
+    pytest.mark.skipif(not PYTHON.exists(), reason="run `make test-frameworks`"),
+]
 
 DIGITS = """
     import keras

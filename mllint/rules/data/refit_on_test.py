@@ -86,6 +86,14 @@ class RefitOnTest(Rule):
             model = SVC().fit(scaler.fit_transform(table), y)
             print(model.predict(scaler.fit_transform(table)))
         """,
+        """
+        from sklearn.model_selection import train_test_split
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
+        model = make_pipeline(StandardScaler(), classifier).fit(X_train, y_train)
+        model.fit(X_test, y_test)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:

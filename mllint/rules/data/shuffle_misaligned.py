@@ -117,6 +117,11 @@ class ShuffleMisaligned(Rule):
                 else:
                     X, y = shuffle(X, y)
         """,
+        """
+        first, second = np.random.default_rng(0), np.random.default_rng(0)
+        first.shuffle(X)
+        second.shuffle(y)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:

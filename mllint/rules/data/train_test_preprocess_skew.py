@@ -7,7 +7,7 @@ from math import dist, isclose
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument, Unwrap
 from mllint.facts import Facts
-from mllint.facts.data_lineage import is_written_to
+from mllint.facts.data_lineage import forms_of, is_written_to
 from mllint.facts.data_parts import is_held_out, part_of
 from mllint.facts.data_torchvision import UNCHANGED, dataset_pairs, normalisation_of
 from mllint.facts.data_uses import INPUT_KEYWORDS, Use, uses
@@ -113,7 +113,8 @@ class TrainTestPreprocessSkew(Rule):
 
 def _comparable(facts: Facts, one: Value, other: Value) -> tuple[Scale, Scale] | None:
     """The scales of two inputs, if all their steps are known and their sources are of a kind."""
-    first, second = scale_of(one), scale_of(other)
+    shared = {*forms_of(one)} & {*forms_of(other)}
+    first, second = scale_of(one, shared), scale_of(other, shared)
     if not first or not second or any(is_written_to(facts, unbatched(value)[0]) for value in (one, other)):
         return None
     sources = (first.source, second.source)

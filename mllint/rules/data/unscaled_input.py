@@ -82,6 +82,13 @@ class UnscaledInput(Rule):
             x[..., channel] /= deviations[channel]
         model.fit(x, y)
         """,
+        """
+        (x, y), (x_test, y_test) = keras.datasets.cifar10.load_data()
+        x, x_test = x.astype("float32"), x_test.astype("float32")
+        for images in (x, x_test):
+            images /= 255
+        model.fit(x, y)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:

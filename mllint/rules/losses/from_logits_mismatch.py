@@ -95,6 +95,16 @@ class FromLogitsMismatch(Rule):
         else:
             model.compile(loss="categorical_crossentropy")
         """,
+        """
+        model = keras.Sequential([layers.Dense(10)])
+        heads.attach_to(model)
+        model.compile(loss="categorical_crossentropy")
+        """,
+        """
+        model = keras.Sequential([layers.Dense(10)])
+        model.layers[-1].activation = keras.activations.softmax
+        model.compile(loss="categorical_crossentropy")
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
