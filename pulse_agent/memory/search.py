@@ -47,7 +47,8 @@ def search(
     for key, shared in keywords.shared_terms(rows, list(bm25.keys() | similarity.keys()), terms).items():
         strength = _strength(parts, shared, similarity.get(key))
         if strength >= floor or (asked and all(part.words <= shared for part in parts)):
-            scores[key] = strength + BM25_SHARE * bm25.get(key, 0) / best_bm25
+            overlap = max(part.overlap(shared) for part in parts)
+            scores[key] = strength + OVERLAP_SHARE * overlap + BM25_SHARE * bm25.get(key, 0) / best_bm25
     found = rows.by_key(sorted(scores, key=lambda key: (scores[key], key))[-limit * READ_PER_RESULT :])
     for key, memory in found.items() if marks else ():
         scores[key] += MARK_SHARE * max((mark.weight() for mark in memory.marks), default=0)
