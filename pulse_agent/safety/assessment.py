@@ -61,6 +61,8 @@ class Assessment:
     """Why this is never a model's to approve."""
     also_changed: tuple[Path, ...] = ()
     """Existing files that change without needing approval, as by an append. They are kept like a reason's targets."""
+    only_removes: bool = False
+    """The targets are deleted or moved, and nothing in the command could write to them in place."""
 
     @property
     def flagged(self) -> bool:
@@ -74,10 +76,3 @@ class Assessment:
     def targets(self) -> tuple[Path, ...]:
         """All that has to be kept before the command runs."""
         return tuple(dict.fromkeys([*(path for reason in self.reasons for path in reason.targets), *self.also_changed]))
-
-    @property
-    def only_removed(self) -> tuple[Path, ...]:
-        """The targets that are deleted or moved, if nothing in the command could write to them in place."""
-        if self.runs_project_code or self.also_changed or any(r.kind is not Kind.DELETE for r in self.reasons):
-            return ()
-        return self.targets

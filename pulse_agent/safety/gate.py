@@ -126,7 +126,7 @@ class Gate:
             with self.journal.command(
                 found.command,
                 targets=found.targets,
-                only_removed=found.only_removed,
+                only_removed=found.targets if found.only_removes else (),
                 runs_project_code=found.runs_project_code,
                 irreversible=found.irreversible,
                 group=self.group,
@@ -188,4 +188,4 @@ class Gate:
 
 def assess(command: str, project: Project, settings: Settings, cwd: Path | None = None) -> Assessment:
     """Classify a command, with facts that take the undo store's cap into account."""
-    return classify(command, project, cwd, can_keep=lambda paths: why_not_kept(project, settings, paths) is None)
+    return classify(command, project, cwd, lambda paths, removed: not why_not_kept(project, settings, paths, removed))

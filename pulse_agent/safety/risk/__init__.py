@@ -15,4 +15,4 @@ def classify(command: str, project: Project, cwd: Path | None = None, can_keep: 
     """Assess `command` as run from `cwd` (by default the root). Without `can_keep`, undo is taken to have no cap."""
     from pulse_agent.safety.risk.classifier import assess
 
-    return assess(command, project, cwd or project.root, can_keep or (lambda paths: True))
+    return assess(command, project, cwd or project.root, can_keep or (lambda paths, only_removed: True))

@@ -10,8 +10,8 @@ from pathlib import Path
 from pulse_agent.project import Project
 from pulse_agent.safety.assessment import Facts
 
-CanKeep = Callable[[Sequence[Path]], bool]
-"""Whether undo can keep these paths."""
+CanKeep = Callable[[Sequence[Path], bool], bool]
+"""Whether undo can keep these paths, and given that they are only removed, which needs no room for a copy."""
 MOST_FILES = 50_000
 
 
@@ -36,7 +36,7 @@ class Census:
         root = self._project.root
         return {os.path.normpath(os.path.join(root, name)) for name in ask_git(root, "ls-files", "-z")}
 
-    def facts(self, targets: Sequence[Path]) -> Facts:
+    def facts(self, targets: Sequence[Path], only_removed: bool) -> Facts:
         sizes: dict[str, int] = {}
         limit = min(MOST_FILES, self._left)
         for name, size in (file for target in targets for file in _files(str(target))):
@@ -50,7 +50,7 @@ class Census:
             files=len(sizes),
             bytes=sum(sizes.values()),
             tracked=len(self._tracked.intersection(sizes)),
-            recoverable=inside and self._can_keep(targets),
+            recoverable=inside and self._can_keep(targets, only_removed),
             at_least=len(sizes) >= limit,
         )
 

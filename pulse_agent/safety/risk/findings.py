@@ -58,10 +58,13 @@ class Findings:
 
     def assess(self, command: str, census: Census) -> Assessment:
         reasons, lost = [], []
+        # Whatever else runs might write in place, which a hard link does not survive.
+        writes = self.runs_project_code or bool(self.also_changed)
+        only_removes = not writes and all(kind is Kind.DELETE for kind, _, _ in self._groups)
         for (kind, detail, origin), group in self._groups.items():
             targets = tuple(group.targets)
             said = detail.replace("{}", _listed(list(group.names)))
-            facts = census.facts(targets) if targets else None
+            facts = census.facts(targets, only_removes) if targets else None
             reasons.append(Reason(kind, said + origin, targets, facts))
             if facts and not facts.recoverable:
                 lost.append(said)
@@ -73,6 +76,7 @@ class Findings:
             irreversible=tuple(dict.fromkeys([*self.irreversible, *lost])),
             person_only=tuple(dict.fromkeys(self.person_only)),
             also_changed=tuple(dict.fromkeys(self.also_changed)),
+            only_removes=only_removes,
         )
 
 

@@ -26,7 +26,7 @@ def test_facts_say_what_is_at_stake(sample, command, expected):
 
 
 def test_what_undo_cannot_keep_is_said_beforehand(sample):
-    found = classify("rm -rf checkpoints", sample, can_keep=lambda paths: False)
+    found = classify("rm -rf checkpoints", sample, can_keep=lambda paths, only_removed: False)
     assert not found.reasons[0].facts.recoverable
     assert found.irreversible == ("rm deletes checkpoints",)
 
@@ -74,8 +74,8 @@ def test_a_glob_over_a_data_set_names_its_folder(project):
 
 
 def test_only_a_plain_deletion_may_be_kept_by_hard_links(sample):
-    assert classify("rm notes.txt", sample).only_removed == (sample.root / "notes.txt",)
-    assert classify("echo x >> notes.txt; rm notes.txt", sample).only_removed == ()
+    assert classify("rm notes.txt", sample).only_removes
+    assert not classify("echo x >> notes.txt; rm notes.txt", sample).only_removes
 
 
 PROPERTIES = {

@@ -1,0 +1,139 @@
+"""Plants faults in small training programs, runs `pulse fix --run --yes`, and scores what comes out.
+
+A program sees the held-out inputs but never their labels, which stay in this process. It uses whatever model the
+environment configures. Arguments are words that a case's name must contain.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+PROGRAMS = Path(__file__).parents[2] / "fixtures" / "repair"
+TOLERANCE = 0.04
+"""A fault counts only if it costs more accuracy than this, and is repaired if no more than this is still lost."""
+SEEDED = "import runpy, torch; torch.manual_seed(7); runpy.run_path('train.py', run_name='__main__')"
+
+# Each fault is the text to replace and its replacement, once or more.
+FAULTS = {
+    "flat": {
+        "no zero_grad": ("        opt.zero_grad()\n", ""),
+        "no step": ("        opt.step()\n", ""),
+        "no backward": ("        loss.backward()\n", ""),
+        "step not called": ("opt.step()", "opt.step"),
+        "Adam at 1": ("lr=0.01", "lr=1.0"),
+        "softmax over the batch": ("nn.Linear(48, 12))", "nn.Linear(48, 12), nn.Softmax(dim=0))"),
+        "rectified logits": ("nn.Linear(48, 12))", "nn.Linear(48, 12), nn.ReLU())"),
+        "labels out of step": ("y_train[rows])", "y_train[rows.sort().values])"),
+    },
+    "functions": {
+        "no zero_grad": ("        optimizer.zero_grad()\n", ""),
+        "cleared before step": ("        optimizer.step()", "        optimizer.zero_grad()\n        optimizer.step()"),
+        "NLL on logits": ("return F.log_softmax(x, dim=1)", "return x"),
+        "no eval": ("    model.eval()\n", ""),
+        "Adam at 0.5": ("default=0.01", "default=0.5"),
+        "backward not called": ("loss.backward()", "loss.backward"),
+        "model replaced": ("    for epoch in", "    model = Net()\n    for epoch in"),
+    },
+    "trainer": {
+        "no zero_grad": ("        self.solver.zero_grad()\n", ""),
+        "no step": ("        self.solver.step()\n", ""),
+        "zero_grad not called": ("self.solver.zero_grad()", "self.solver.zero_grad"),
+        "swapped": ("step()\n        self.solver.zero_grad()", "zero_grad()\n        self.solver.step()"),
+        "rate of 0": ("rate: float = 0.1", "rate: float = 0.0"),
+        "softmax, no zero_grad": (
+            "self.net(inputs)",
+            "self.net(inputs).softmax(-1)",
+            "        self.solver.zero_grad()\n",
+            "",
+        ),
+        "NLL on logits": ("nn.CrossEntropyLoss()", "nn.NLLLoss()"),
+    },
+    "binary": {
+        "no zero_grad": ("    optimizer.zero_grad()\n", ""),
+        "softmax of one unit": ("nn.Linear(48, 1))", "nn.Linear(48, 1), nn.Softmax(dim=1))"),
+        "sigmoid twice": ("return self.layers(x)", "return torch.sigmoid(self.layers(x))"),
+        "AdamW at 3": ("lr=1e-2", "lr=3"),
+        "detached": ("labels[rows])\n", "labels[rows]).detach().requires_grad_()\n"),
+    },
+    "split": {
+        "no zero_grad": ("        optimizer.zero_grad(set_to_none=True)\n", ""),
+        "softmax in the model": ("return self.head(x)", "return self.head(x).softmax(dim=1)"),
+        "Adam at 0.3": ("RATE = 1e-2", "RATE = 0.3"),
+        "no backward": ("        loss.backward()\n", ""),
+        "step after the loop": ("        optimizer.step()\n        total += loss.item()\n", "    optimizer.step()\n"),
+    },
+}
+
+
+def make_data(folder):
+    """Writes both data sets, and returns their held-out labels."""
+    rng = np.random.default_rng(0)
+    centres, cluster = rng.normal(size=(24, 16)), rng.integers(24, size=4000)
+    x = (centres[cluster] + 0.8 * rng.normal(size=(4000, 16))).astype("float32")
+    folder.mkdir()
+    labels = {"classes": cluster % 12, "binary": cluster % 2}
+    for name, y in labels.items():
+        np.savez(folder / f"{name}.npz", x=x[:2000], y=y[:2000], unlabelled=x[2000:])
+    return {name: y[2000:] for name, y in labels.items()}
+
+
+def plant(root, fault):
+    for old, new in zip(fault[::2], fault[1::2], strict=True):
+        [path] = [path for path in root.glob("*.py") if old in path.read_text()]
+        path.write_text(path.read_text().replace(old, new, 1))
+
+
+class Case:
+    scores = {}
+
+    def __init__(self, scratch, program, name):
+        self.name, self.root = f"{program}: {name}", scratch / f"{program}-{name}" / "project"
+        shutil.copytree(PROGRAMS / program, self.root)
+        self.labels = make_data(self.root / "data")["binary" if program == "binary" else "classes"]
+        self.env = {**os.environ, "OMP_NUM_THREADS": "1", "PULSE_HOME": str(scratch / "home")}
+        self.healthy = self.accuracy()
+        plant(self.root, FAULTS[program].get(name, ()))
+        self.before = self.accuracy()
+        command = [sys.executable, "-m", "pulse_agent", "fix", "train.py", "--run", "--yes", "--json"]
+        fixed = self.run(*command, "--python", sys.executable)
+        assert fixed.stdout, fixed.stderr
+        self.verdict = (json.loads(fixed.stdout)["trial"] or {}).get("verdict", "no fix")
+        self.after = self.accuracy()
+        print(f"{self.name:<36}{self.healthy:>8.3f}{self.before:>8.3f}{self.after:>8.3f}  {self.verdict}", flush=True)
+
+    def run(self, *command):
+        return subprocess.run(command, cwd=self.root, env=self.env, capture_output=True, text=True)
+
+    def accuracy(self):
+        code = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(self.root.glob("*.py")))).digest()
+        if code not in self.scores:
+            crashed = self.run(sys.executable, "-c", SEEDED).returncode
+            self.scores[code] = 0.0 if crashed else (np.load(self.root / "predictions.npy") == self.labels).mean()
+            (self.root / "predictions.npy").unlink(missing_ok=True)
+        return self.scores[code]
+
+
+def main():
+    wanted = [(program, name) for program, faults in FAULTS.items() for name in ("healthy", *faults)]
+    wanted = [case for case in wanted if all(word in ": ".join(case) for word in sys.argv[1:])]
+    print(f"{'':<36}{'healthy':>8}{'faulty':>8}{'fixed':>8}  verdict")
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        cases = list(pool.map(lambda case: Case(Path(scratch), *case), wanted))
+    faulty = [case for case in cases if case.before < case.healthy - TOLERANCE]
+    repaired = [case for case in faulty if case.after >= case.healthy - TOLERANCE]
+    harmed = [case.name for case in cases if case not in faulty and case.after < case.before - 0.01]
+    print(f"Repaired {len(repaired)} of the {len(faulty)} faults that cost accuracy (target 80%).")
+    print(f"Of {len(cases) - len(faulty)} healthy or unhurt programs, made worse: {', '.join(harmed) or 'none'}.")
+    sys.exit(len(repaired) < 0.8 * len(faulty) or bool(harmed))
+
+
+if __name__ == "__main__":
+    main()
