@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import secrets
 import sys
 
 import click
@@ -27,12 +30,29 @@ def _tool_sets(ctx: click.Context, parameter: click.Parameter, value: str) -> li
     callback=_tool_sets,
     help=f"Any of {', '.join(TOOL_SETS)}.",
 )
+@click.option("--db", type=click.Path(dir_okay=False, resolve_path=True), help="The manifest registry's file.")
+@click.option("--workspace", help="The part of that registry to serve.")
+@click.option("--transport", type=click.Choice(["stdio", "http"]), default="stdio", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=4710, show_default=True, help="For HTTP, on loopback.")
 @project_option
-def command(tools: list[str]) -> None:
-    """Serve Pulse's tools over MCP, on standard input and output. `pulse init` tells a host to start this."""
+def command(tools: list[str], db: str | None, workspace: str | None, transport: str, port: int) -> None:
+    """Serve Pulse's tools over MCP. `pulse init` tells a host to start this.
+
+    HTTP requests need a bearer token: the one in PULSE_MCP_TOKEN, or else one that is printed at the start.
+    """
     from pulse_agent.serve.served import Served
 
-    server = build_server(Served(find_project(), show), tools)
-    if sys.stdin.isatty():
-        say("Waiting for an MCP client on standard input. `pulse init` connects one; Ctrl-D ends this.", err=True)
-    server.run("stdio")
+    server = build_server(Served(find_project(), show, {"signals_db": db, "signals_workspace": workspace}), tools)
+    if transport == "stdio":
+        if sys.stdin.isatty():
+            say("Waiting for an MCP client on standard input. `pulse init` connects one; Ctrl-D ends this.", err=True)
+        server.run("stdio")
+        return
+    from pulse_agent.serve.loopback import ADDRESS, listen
+    from pulse_agent.serve.mcp.over_http import serve
+
+    with listen(port) as listening, contextlib.suppress(KeyboardInterrupt):
+        say(f"http://{ADDRESS}:{listening.getsockname()[1]}/mcp")
+        if not (token := os.environ.get("PULSE_MCP_TOKEN")):
+            say(f"Authorization: Bearer {(token := secrets.token_urlsafe(24))}")
+        serve(server, listening, token)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from pulse_agent.config import Settings, load_settings, with_declared_roots
 from pulse_agent.events import Emit, ignore
@@ -16,9 +18,10 @@ class Served:
 
     project: Project
     emit: Emit = ignore
+    flags: Mapping[str, Any] | None = None
 
     def settings(self) -> Settings:
-        return load_settings(self.project)
+        return load_settings(self.project, self.flags)
 
     def memories(self) -> Memories:
         return Memories(self.project, self.settings(), self.emit)

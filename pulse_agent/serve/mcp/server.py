@@ -19,15 +19,16 @@ TOOL_SETS = {
     ),
     "lint": "After writing or changing training code, call pulse_lint: it finds bugs that raise no exception.",
     "runs": "To see how training went, call pulse_run_report, which reads runs started with `pulse run`.",
+    "manifest": "These tools keep PULSE (OS-010) loop manifests, and pass signals between the loops.",
 }
 """Each set's instructions for the model. Set NAME is the module `NAME_tools`, with `register(server, served)`."""
 DEFAULT_SETS = ("memory", "lint", "runs")
 
 
 def build_server(served: Served, names: Sequence[str]) -> MCPServer:
-    from mcp.server.mcpserver import MCPServer
+    from pulse_agent.serve.mcp.tools import Server
 
-    server: MCPServer = MCPServer(
+    server = Server(
         "pulse",
         instructions=" ".join(TOOL_SETS[name] for name in names),
         version=importlib.metadata.version("pulse-ml-agent"),

@@ -9,11 +9,23 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import INVALID_PARAMS, ToolAnnotations
+from pydantic import ValidationError
 
 from pulse_agent.errors import PulseError
 
 Tool = Callable[..., Any]
+
+
+class Server(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """Clients of the PULSE reference server tell bad arguments from other errors by the code in the text."""
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if isinstance(error.__cause__, ValidationError):
+                raise ToolError(f"MCP error {INVALID_PARAMS}: {error}") from error.__cause__
+            raise
 
 
 def tool(server: MCPServer, description: str = "", read_only: bool = True) -> Callable[[Tool], Tool]:
