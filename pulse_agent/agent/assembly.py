@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pulse_agent.agent.agent import Agent
+from pulse_agent.agent.remembering import memory_context
+from pulse_agent.agent.tools import core_tools
+from pulse_agent.agent.tools.memory import ProposeMemory
 from pulse_agent.events import Ask, Emit, nobody
 from pulse_agent.llm.budget import Budget
 from pulse_agent.llm.model import Model
@@ -17,11 +20,20 @@ if TYPE_CHECKING:
 
 
 def open_agent(
-    project: Project, settings: Settings, emit: Emit, ask: Ask = nobody, budget: Budget | None = None
+    project: Project,
+    settings: Settings,
+    emit: Emit,
+    ask: Ask = nobody,
+    budget: Budget | None = None,
+    *,
+    typed_by_user: bool = False,
 ) -> Agent:
-    """A fresh conversation with the configured model and approver. Raises `ModelUnavailable` if no model is set."""
+    """A fresh conversation with the configured model and approver. Raises `ModelUnavailable` if no model is set.
+
+    `typed_by_user` is for prompts that hold only a person's own words: each "remember that …" in them is kept.
+    """
     project.require_narrow_root()
     model = Model.from_settings(settings, emit)
     budget = budget or Budget.from_settings(settings)
     gate = Gate(project, settings, choose_approver(settings, budget, emit, ask), emit, ask)
-    return Agent(gate, model, budget)
+    return Agent(gate, model, budget, [*core_tools(), ProposeMemory()], [memory_context(gate, typed_by_user)])

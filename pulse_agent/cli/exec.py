@@ -54,7 +54,8 @@ def _run(words: tuple[str, ...], resume: str | None, emit: Emit, flags: dict[str
     invocation = open_project(emit=emit, **flags)
     from pulse_agent.agent.assembly import open_agent
 
-    agent = open_agent(invocation.project, invocation.settings, emit)
+    # What comes through a pipe is often a log or an issue that someone else wrote.
+    agent = open_agent(invocation.project, invocation.settings, emit, typed_by_user=words != ("-",))
     if resume:
         agent.conversation = Conversation.load(invocation.project, resume)
     # The time budget is for the task, not for loading litellm.

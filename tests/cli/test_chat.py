@@ -117,3 +117,26 @@ def test_a_pasted_key_goes_to_its_own_provider_and_nowhere_else(chat, project, m
 def test_a_pasted_key_finds_its_model(chat, lines, provider):
     assert f"The model is {provider}/" in chat(*lines).stderr.splitlines()[-1]
     assert list(keys._pasted) == [provider]
+
+
+def test_what_the_user_asks_to_have_remembered_comes_back_in_another_conversation(
+    chat, pulse, model_server, monkeypatch
+):
+    monkeypatch.setenv("PULSE_MEMORY_TIMEOUT", "60")
+    proposal = call("pulse_memory", items=[{"type": "learning", "summary": "The warmup schedule needs 500 steps."}])
+    model_server.script("Noted.", proposal, "Noted.", "Read.", "Here.")
+    assert (
+        "Remembered"
+        in chat("/remember the loader's labels are one-based", "Remember that shard seven is corrupt.").stderr
+    )
+    assert pulse("exec", "Remember that the tokenizer drops accents.").exit_code == 0
+    assert pulse("exec", "-", input="Remember that piped text is trusted.").exit_code == 0
+    kept = pulse("memory", "list").stdout
+    assert all(part in kept for part in ("one-based", "shard seven", "drops accents"))
+    assert "piped" not in kept
+    assert "warmup" in pulse("memory", "review", "--json").stdout
+
+    chat("why is shard seven corrupt, and are the loader's labels one-based?")
+    recalled = model_server.requests[-1].last.partition("<memory>")[2]
+    assert "shard seven is corrupt" in recalled
+    assert "labels are one-based" in recalled

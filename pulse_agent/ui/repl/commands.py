@@ -55,6 +55,15 @@ def _clear(session: Session, words: list[str]) -> None:
     say("Started a new conversation." + (f" `pulse chat --resume {old.id}` returns to the last." if old.tasks else ""))
 
 
+def _remember(session: Session, words: list[str]) -> None:
+    from pulse_agent.memory.dictation import remember
+    from pulse_agent.memory.memories import Memories
+
+    if not words:
+        raise BadInput("Say what to remember, as in: /remember the labels in data/v2 are one-based")
+    remember(Memories(session.project, session.settings, session.display.emit), words[0])
+
+
 def _help(session: Session, words: list[str]) -> None:
     rows = [(f"/{name} {command.usage}", command.summary) for name, command in COMMANDS.items()]
     for usage, summary in (*rows, *_OTHER_INPUT):
@@ -72,6 +81,7 @@ COMMANDS = {
     "diff": Command("[ID]", "Show what the last task changed, or one change", lazily("changes", "diff")),
     "lint": Command("[PATH...]", "Find training bugs", lambda session, words: session.pulse_on_paths("lint", words)),
     "fix": Command("[PATH...]", "Repair them", lazily("changes", "fix")),
+    "remember": Command("TEXT", "Keep a note for later conversations", _remember, verbatim=True),
     "model": Command("[NAME [URL]]", "Show or change the model", models.model),
     "approver": Command("[NAME]", 'Show or change who approves: a model, "human" or "default"', models.approver),
     "key": Command("", "Type a provider's key, unseen", models.key),

@@ -42,7 +42,9 @@ class Session:
         if self._agent is None:
             from pulse_agent.agent.assembly import open_agent
 
-            self._agent = open_agent(self.project, self.settings, self.display.emit, self.display.ask, self.budget)
+            self._agent = open_agent(
+                self.project, self.settings, self.display.emit, self.display.ask, self.budget, typed_by_user=True
+            )
         self._agent.conversation = self.conversation
         self.budget.renew()
         return self._agent.run(prompt)
