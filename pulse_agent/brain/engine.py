@@ -15,6 +15,8 @@ MOST_UNKNOWN_SERIES = 60
 """For each rank. A script can print new names for ever."""
 _ENOUGH_WITH_A_CAUSE = 30
 """Points after which a suspicion need wait no longer, if the code has an error that explains it."""
+_ALWAYS_SUMS = ("running_", "sum_", "cum_")
+"""Even where the source shows no sum, since the loop may be in a file that was not read."""
 _WATCHED = frozenset(Role) - {Role.OTHER, Role.SETTING, Role.BEST, Role.COUNTER}
 _CHECKS_BY_ROLE = {role: [check for check in SERIES_CHECKS if role in check.roles] for role in Role}
 
@@ -50,9 +52,8 @@ class Engine:
         if source is not Source.POLLED:
             return named
         script = self.evidence.script
-        if named in (Role.LOSS, Role.SCORE) and (
-            script.is_sum(name, scope) if script.known else meaning_of(name).may_be_sum
-        ):
+        by_name = name.startswith(_ALWAYS_SUMS) if script.known else meaning_of(name).may_be_sum
+        if named in (Role.LOSS, Role.SCORE) and (by_name or script.is_sum(name, scope)):
             return Role.SUM
         return Role.OTHER if named is Role.MEMORY else named
 

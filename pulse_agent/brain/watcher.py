@@ -95,9 +95,13 @@ class RunWatcher(Watcher):
         super().__init__(run.id, engine, (*self._always_muted, *context.muted))
 
     def _read(self) -> None:
-        status = self.run.status
-        for record in self._reader.drain():
-            self._intake.take(record)
+        status, now = self.run.status, time.time()
+        while batch := self._reader.read():
+            for record in batch:
+                self._intake.take(record)
+            # A script may print faster than it is read, and findings must not wait for it to stop.
+            if status == "running" and batch[-1].time > now:
+                break
         self._reread_mutes()
         if status != "running":
             self._note_death(status)

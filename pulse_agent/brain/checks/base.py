@@ -11,6 +11,20 @@ from pulse_agent.brain.evidence import Evidence, Vitals
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series
 
+NOTHING_UPDATES = (
+    "missing-step",
+    "update-discarded",
+    "missing-backward",
+    "zero-grad-before-step",
+    "optimizer-wrong-params",
+    "detached-loss",
+    "frozen-head",
+    "uncalled-method",
+    "recreated-in-loop",
+    "lr-extreme",
+)
+"""The mllint rules for code in which the weights learn nothing."""
+
 
 class Severity(StrEnum):
     INFO = "info"

@@ -2,7 +2,7 @@
 
 import math
 
-from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.checks.base import NOTHING_UPDATES, Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, as_fraction, has_lasted
 from pulse_agent.brain.roles import Role, words_of
 from pulse_agent.brain.series import Series
@@ -16,22 +16,7 @@ class ChanceLevel(SeriesCheck):
 
     id = "chance-level"
     advice = "Check that labels still match their inputs after shuffling, and that the weights are being updated."
-    causes = (
-        "shuffle-misaligned",
-        "update-discarded",
-        "missing-step",
-        "missing-backward",
-        "zero-grad-before-step",
-        "optimizer-wrong-params",
-        "lr-extreme",
-        "detached-loss",
-        "frozen-head",
-        "recreated-in-loop",
-        "uncalled-method",
-        "missing-zero-grad",
-        "softmax-wrong-dim",
-        "relu-before-softmax",
-    )
+    causes = (*NOTHING_UPDATES, "shuffle-misaligned", "missing-zero-grad", "softmax-wrong-dim", "relu-before-softmax")
     roles = (Role.LOSS, Role.SCORE)
     needs = 3
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from statistics import median
 
-from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.checks.base import NOTHING_UPDATES, Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series, Source
@@ -19,20 +19,7 @@ class Frozen(SeriesCheck):
 
     id = "frozen"
     advice = "Nothing is being updated: check `optimizer.step()`, the optimizer's parameters and `requires_grad`."
-    causes = (
-        "missing-step",
-        "update-discarded",
-        "missing-backward",
-        "zero-grad-before-step",
-        "optimizer-wrong-params",
-        "detached-loss",
-        "frozen-head",
-        "uncalled-method",
-        "softmax-single-unit",
-        "lr-extreme",
-        "recreated-in-loop",
-        "scaler-not-updated",
-    )
+    causes = (*NOTHING_UPDATES, "softmax-single-unit", "scaler-not-updated")
     roles = (Role.LOSS,)
     needs = 1
 

@@ -38,7 +38,7 @@ class Oscillation(SeriesCheck):
         learned = evidence.has_learned(series)
         period = _period(values) if high > 2 * low or not learned else None
         between_extremes = not learned and high > 2 * low > 0 and _shuns_the_middle(values)
-        if not (period or between_extremes or _overshoots(series, values)) or evidence.need_not_fall(series):
+        if not (period or between_extremes or _overshoots(series, values, evidence)) or evidence.need_not_fall(series):
             return None
         return Observation(
             Severity.WARNING,
@@ -66,7 +66,9 @@ def _shuns_the_middle(values: Sequence[float]) -> bool:
     return len(values) >= 20 and deviation > 0 and fmean(((value - mean) / deviation) ** 4 for value in values) < 1.75
 
 
-def _overshoots(series: Series, values: Sequence[float]) -> bool:
+def _overshoots(series: Series, values: Sequence[float], evidence: Evidence) -> bool:
     """Whether it is on average worse than the untrained model, which noisy batches alone do not make it."""
-    untrained = max(series.shape.head[:3])
+    head = series.shape.head
+    # The first value may be a low draw, unless it is just what guessing gives.
+    untrained = head[0] if evidence.classes_guessed_at(head[0], 0.01) else max(head[:3])
     return series.saw_start and quantile(values, 0.6) > 1.3 * untrained > 0 and min(values) < 0.5 * max(values)

@@ -3,7 +3,7 @@
 import math
 from statistics import fmean
 
-from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
+from pulse_agent.brain.checks.base import NOTHING_UPDATES, Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, as_fraction, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series, Source
@@ -20,16 +20,7 @@ class Plateau(SeriesCheck):
     id = "plateau"
     advice = "Check that the optimizer steps this model's parameters, and that the learning rate is not tiny."
     causes = (
-        "missing-step",
-        "update-discarded",
-        "missing-backward",
-        "zero-grad-before-step",
-        "optimizer-wrong-params",
-        "detached-loss",
-        "frozen-head",
-        "recreated-in-loop",
-        "lr-extreme",
-        "uncalled-method",
+        *NOTHING_UPDATES,
         "softmax-single-unit",
         "broadcast-loss",
         "double-softmax",

@@ -15,11 +15,13 @@ class VanishingGradient(SeriesCheck):
     advice = "Look for saturated or dead activations, a poor initialisation, or a loss that is cut from the model."
     causes = ("detached-loss", "softmax-single-unit", "zero-grad-before-step", "double-sigmoid", "lr-extreme")
     roles = (Role.GRADIENT,)
-    needs = 3
+    needs = 1
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         now = max(series.shape.tail)
-        if now >= _NOTHING or _has_converged(series, evidence):
+        # The probe's own readings are few, but taken when the gradient is whole.
+        too_few = series.stretch.count < 3 and series.source is not Source.MEASURED
+        if now >= _NOTHING or too_few or _has_converged(series, evidence):
             return None
         return Observation(
             Severity.WARNING,

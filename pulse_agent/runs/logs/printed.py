@@ -56,7 +56,9 @@ class PrintedMetrics:
         return self.feed("\n")
 
     def _read(self, line: str) -> Row | None:
-        line = _METRIC_THEN_COUNTER.sub(r"\2 \1:", _WRAPPERS.sub("", _ESCAPES.sub("", line)))
+        # Long runs of spaces or digits would make the patterns slow.
+        line = " ".join(_WRAPPERS.sub("", _ESCAPES.sub("", line)).split())
+        line = _METRIC_THEN_COUNTER.sub(r"\2 \1:", re.sub(r"\d{60,}", "#", line))
         row = Row.of(_numbers(line))
         if bracketed := _BRACKETED.search(line):
             row.epoch, row.step = (float(number) for number in bracketed.groups() if number)

@@ -1,0 +1,1 @@
+"""A model's opinion of a whole run, asked for on a schedule that the model helps to set."""
