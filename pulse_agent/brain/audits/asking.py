@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +34,6 @@ class Errand:
 
 def carry_out(errand: Errand) -> Audit:
     log = AuditLog(Run(errand.folder))
-    log.save(dataclasses.replace(errand.audit, pid=os.getpid()))
     outcome = errand.audit.settled("failed", text="It was cut off before the model answered.")
     try:
         log.wait(_LONGEST_STAGE, before=errand.audit.number)
