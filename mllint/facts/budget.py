@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import re
 
+from mllint.facts.context import Invocation
 from mllint.facts.machine import Machine
 from mllint.facts.values import Call, Function
 from mllint.facts.vocabulary import words
@@ -19,12 +20,19 @@ ACTIONS = words(
     "backward manual_backward zero_grad step eval train set_epoch unscale_ clip_grad_norm_ requires_grad_ "
     "fit fit_transform compile train_test_split apply_updates no_grad inference_mode"
 )
-_ACTS = re.compile(r"backward\(|zero_grad|\.step\(|\.eval\(|\.train\(|set_epoch|clip_grad|unscale_|\.fit|\.grad\b")
+_ACTS = re.compile(r"\.(?:backward\(|zero_grad|step\(|eval\(|train\(|set_epoch|clip_grad|unscale_|fit|grad\b)")
 _SHAPES_OUTPUT = re.compile(r"oftmax|igmoid|[lL]oss")
 _ABOUT_TRAINING = re.compile(
     r"[lL]oss|criterion|optim|\.fit|\.train\w*\(|rainer|def (main|run|train)|_split\(|\.eval\("
 )
 
+_TRAINS = re.compile(r"backward\(|\.step\(|\.fit\(")
+_BUILDS = re.compile(
+    r"\bnn\.[A-Z]|[mM]odel|[nN]et\b|add_argument|Sampler\(|DataLoader\(|layers\.|_data\(|cheduler|caler|yaml"
+)
+_SETTING_UP = words("no_grad requires_grad_ eval train")
+_SHORT = 12
+_MAX_IMPORTED_DEPTH = 3
 _OF_LAYERS = ("forward", "__init__")
 _MAX_DEPTH = 14
 _MAX_VISITS = 40
@@ -53,16 +61,36 @@ def _is_affordable(machine: Machine, function: Function) -> bool:
         return False
     nesting = sum(getattr(node, "name", "") == name for node in machine.active) if name in _OF_LAYERS else 0
     if nesting and name == "forward":
-        return cost < _EVENTS_PER_FUNCTION and (
-            _is_at_tail(machine) or (nesting == 1 and _mentions(function, _SHAPES_OUTPUT))
-        )
+        decides_output = _is_at_tail(machine) or (nesting == 1 and _mentions(function, _SHAPES_OUTPUT))
+        return decides_output and cost < _EVENTS_PER_FUNCTION
+    if imported and not _is_worth_importing(machine, function, cost):
+        return False
     if nesting and function.bound is not getattr(machine.scope.function, "bound", None):
         return machine.visits.get(function.node, 0) < 2 and nesting < (2 if imported else 4)
-    if imported and machine.imported_cost > machine.imported_limit:
-        return _mentions(function, _ABOUT_TRAINING) and not cost
-    return cost < _EVENTS_PER_FUNCTION or (
-        cost < _EVENTS_PER_MODEL and (name in _OF_LAYERS or is_about_training(function))
-    )
+    is_central = name in _OF_LAYERS or is_about_training(function)
+    return cost < (_EVENTS_PER_MODEL if is_central else _EVENTS_PER_FUNCTION)
+
+
+def _is_worth_importing(machine: Machine, function: Function, cost: int) -> bool:
+    """Of another file, read what trains; and, near the surface and within a budget, what builds things for it."""
+    owner = function.owner
+    if is_about_training(function):
+        return not cost or machine.imported_cost < machine.imported_limit
+    if function.name == "__init__" and owner and owner.scope.module.outline.mentions(owner.node, _TRAINS):
+        return not cost
+    depth = sum(isinstance(frame, Invocation) and not frame.function.scope.module.is_entry for frame in machine.context)
+    if depth >= _MAX_IMPORTED_DEPTH or machine.imported_cost > machine.imported_limit:
+        return False
+    lines = (function.node.end_lineno or 0) - function.node.lineno
+    return lines <= _SHORT or function.name == "forward" or _mentions(function, _BUILDS)
+
+
+def notice(machine: Machine, call: Call) -> None:
+    """Remember the functions that led to a training call. Setting up weights in `__init__` is not training."""
+    if call.method in _SETTING_UP and any(getattr(node, "name", "") == "__init__" for node in machine.active):
+        return
+    if not call.target and call.name != "re.compile":
+        machine.acting.update(machine.active)
 
 
 def _is_at_tail(machine: Machine) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from mllint.facts.budget import ACTIONS, follows
+from mllint.facts.budget import ACTIONS, follows, notice
 from mllint.facts.constants import options
 from mllint.facts.context import Branch, Invocation, With
 from mllint.facts.expressions import spread
@@ -86,8 +86,8 @@ def invoke(
         call.spread = True
     result = _dispatch(machine, call, callee)
     call.end = len(machine.events)
-    if call.method in ACTIONS and not call.target and call.name != "re.compile":
-        machine.acting.update(machine.active)
+    if call.method in ACTIONS:
+        notice(machine, call)
     if result is None:
         return call
     call.result = result
@@ -268,4 +268,6 @@ def _unfilled(machine: Machine, parameter: ast.arg, default: ast.expr | None, ce
         if getattr(value, "value", value) is not None:
             return soften(value)
     annotation = parameter.annotation
+    if getattr(annotation, "id", "") in machine.scope.module.deferred:
+        annotation = None  # Only the libraries' types say anything, and reading the project's own costs a file.
     return Unknown(parameter.arg, machine.value(annotation) if type(annotation) in (ast.Name, ast.Attribute) else None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from mllint.facts.constants import truth
@@ -84,6 +85,7 @@ class Ordered(Protocol):
 
 
 T = TypeVar("T", bound=Ordered)
+_ORDER = attrgetter("order")
 
 
 def frames(event: Event, kind: type[F]) -> list[F]:
@@ -106,15 +108,11 @@ def innermost_loop(event: Event, *others: Event) -> Loop | None:
 
 def between(ordered: Sequence[T], start: int, end: int) -> Sequence[T]:
     """Those of an ordered list with `start <= order < end`, without reading the rest."""
-    return ordered[bisect_left(ordered, start, key=_order) : bisect_left(ordered, end, key=_order)]
+    return ordered[bisect_left(ordered, start, key=_ORDER) : bisect_left(ordered, end, key=_ORDER)]
 
 
 def within(ordered: Sequence[T], frame: Frame) -> Sequence[T]:
     return between(ordered, frame.start, frame.end)
-
-
-def _order(item: Ordered) -> int:
-    return item.order
 
 
 def conditions(event: Event, relative_to: Event | Frame) -> list[Branch]:

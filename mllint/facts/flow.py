@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Choice, Dict, Event, Exit, Item, Op, Seq, Store, Value
+from mllint.facts.values import Attr, Call, Choice, Dict, Exit, Item, Op, Seq, Store, Value
 
 _MAX_ANCESTORS = 600
 
@@ -51,7 +51,7 @@ def users(facts: Facts) -> dict[Value, list[Value]]:
     def link(user: Value, used: Sequence[Value]) -> None:
         for parent in used:
             found[parent].append(user)
-            if not isinstance(parent, Event) and parent not in seen:
+            if type(parent) in (Attr, Choice) and parent not in seen:
                 seen.add(parent)
                 link(parent, parents(parent))
 

@@ -51,7 +51,7 @@ class Machine:
         self.acting: set[ast.AST] = set()  # Functions that were seen to take part in training.
         self.about_training = True
         self.imported_cost = 0
-        self.imported_limit = 1_000 + len(source.text) // 20
+        self.imported_limit = 500 + len(source.text) // 40
         self.active: list[ast.AST] = []
         self.refs: dict[str, Ref] = {}
         self.branches = 0

@@ -54,6 +54,8 @@ def _name(machine: Machine, node: ast.Name) -> Value:
         if name in scope.names:
             return scope.names[name]
     module = scope.module
+    if name in module.deferred and not _needs_imports(machine):
+        return Unknown(name)
     if name in _BUILTINS and name not in module.deferred and (module.is_entry or name not in module.outline.bindings):
         found: Value = machine.ref("builtins." + name)
     else:
@@ -61,6 +63,12 @@ def _name(machine: Machine, node: ast.Name) -> Value:
     if name not in module.sought:
         scope.names[name] = found
     return found
+
+
+def _needs_imports(machine: Machine) -> bool:
+    """Other files are read for code that trains, and to learn what a model's layers are."""
+    function = machine.scope.function
+    return machine.about_training or function is None or function.name == "__init__"
 
 
 def _from_library_star(machine: Machine, name: str) -> Value:
@@ -198,8 +206,10 @@ def _import_statement(machine: Machine, node: ast.Import | ast.ImportFrom) -> No
         top = (getattr(node, "module", None) or alias.name).partition(".")[0]
         if name == "*":
             module.stars.append(_resolve(machine, module, node, alias))
-        elif scope is not module.scope or (top in LIBRARIES and not getattr(node, "level", 0)):
+        elif top in LIBRARIES and not getattr(node, "level", 0):
             scope.names[name] = _resolve(machine, module, node, alias)
+        elif scope is not module.scope:
+            scope.names[name] = _resolve(machine, module, node, alias) if _needs_imports(machine) else Unknown(name)
         else:
             scope.names.pop(name, None)
             module.deferred[name] = (node, alias)

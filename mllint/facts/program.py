@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from mllint.facts import functional_calls, settings, statements  # noqa: F401 - they register how code is read
 from mllint.facts.budget import is_about_training
@@ -15,7 +16,7 @@ from mllint.facts.values import Class, Function, Instance
 from mllint.source import Source
 from mllint.workspace import Workspace
 
-_CALLED = re.compile(r"(\w+)\(")
+_CALLED = re.compile(r"\b(\w++)\(")
 _MACHINE_LEARNING = re.compile(
     r"torch|keras|tensorflow|sklearn|imblearn|jax|optax|lightning|transformers|numpy|pandas"
     r"|backward|\.fit|[tT]rain|import \*|__main__|[mM]odel"
@@ -32,13 +33,12 @@ def interpret(source: Source, workspace: Workspace) -> tuple[Machine, list[Root]
     if _MACHINE_LEARNING.search(source.text):
         machine.run(source.tree.body)
     machine.leave()
-    mentions: Counter[str] | None = None
     latest: dict[Class, Instance] = {}
     seen = 0
     is_test = source.path.name.startswith("test_") and _is_unit_test(source)
     while pending := [function for function in machine.functions if function.node not in machine.visits]:
         machine.functions = []
-        mentions = mentions or Counter(_CALLED.findall(source.text))
+        mentions = _mentions(source.text, pending)
         for function in _callers_first(pending, mentions):
             for instance in machine.instances[seen:]:
                 latest.update(dict.fromkeys(instance.cls.lineage, instance))
@@ -59,7 +59,13 @@ def _has_hooks(function: Function) -> bool:
     return any(isinstance(member, Function) and is_about_training(member) for member in members)
 
 
-def _callers_first(functions: list[Function], mentions: Counter[str]) -> list[Function]:
+def _mentions(text: str, functions: list[Function]) -> Mapping[str, int]:
+    """How often each function's name stands before a bracket. A few searches are faster than one for every word."""
+    names = {function.name for function in functions}
+    return Counter(_CALLED.findall(text)) if len(names) > 200 else {name: text.count(f"{name}(") for name in names}
+
+
+def _callers_first(functions: list[Function], mentions: Mapping[str, int]) -> list[Function]:
     """Those that nothing calls come first, so that the others are read with their real arguments."""
 
     def rank(function: Function) -> tuple[bool, bool, bool, bool]:
@@ -92,7 +98,7 @@ def _run_root(machine: Machine, function: Function) -> Root:
     root = Root(function)
     machine.about_training = is_about_training(function) or (function.name == "__init__" and _has_hooks(function))
     machine.enter(root)
-    if function.owner and function.name in _LOOPED_HOOKS:  # The framework's loop calls it once a batch.
+    if function.owner and function.name.endswith(_LOOPED_HOOKS):  # The framework's loop calls it once a batch.
         machine.enter(Loop(function.node, function.scope, None, None))
     root.result = run_function(machine, function, None)
     while machine.context:

@@ -26,7 +26,6 @@ FIXES = [
     ("c053f31", "mnist", "functional-dropout-mode", "dropout ignores the mode"),
     ("c053f31", "mnist_hogwild", "functional-dropout-mode", "dropout ignores the mode"),
     ("b8cacb0", "word_language_model", "missing-eval", "text is generated with dropout on"),
-    ("190f8fa", "dcgan", "detached-loss", "the generator's fakes are detached"),
     ("1b26501", "mnist_hogwild", None, "the test loss is a mean of batch means"),
     ("81f47e8", "word_language_model", None, "the validation loss is divided by one token too many"),
 ]

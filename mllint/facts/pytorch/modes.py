@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mllint.facts.constants import truth
-from mllint.facts.context import Loop, always_apart, between, conditions, exclusive, frames, root_of
+from mllint.facts.context import Loop, always_apart, between, conditions, exclusive, frames, root_of, within
 from mllint.facts.index import Facts, derived
 from mllint.facts.names import Super
 from mllint.facts.pytorch.networks import applied, holds
@@ -52,16 +52,21 @@ def reaching(facts: Facts, forward: Call, *also: Event) -> list[Switch]:
     """
     model = applied(forward)
     loops = frames(forward, Loop)
-    end = loops[0].end if loops else forward.order
-    nearby = between(switches(facts), root_of(forward).start, end)[-_MAX_SWITCHES:]
-    own = [one for one in nearby if model and holds(facts, one.model, model)]
-    before = [one for one in own if one.order < forward.order and not _excluded(one, forward, *also)]
+    if model is None:
+        return []
+    before: list[Switch] = []
+    for switch in reversed(between(switches(facts), root_of(forward).start, forward.order)[-_MAX_SWITCHES:]):
+        if before and not conditions(before[-1].call, forward):
+            break
+        if holds(facts, switch.model, model) and not _excluded(switch, forward, *also):
+            before.insert(0, switch)
     found = _with_alternatives(before)
     for loop in reversed(loops):
         if before and before[-1].call in loop:
             break
-        later = [one for one in own if one.call in loop and not _leaves(facts, one, loop)]
-        found += _with_alternatives([one for one in later if not always_apart(one.call, forward, loop)])
+        later = [one for one in within(switches(facts), loop)[-_MAX_SWITCHES:] if holds(facts, one.model, model)]
+        later = [one for one in later if not _leaves(facts, one, loop) and not always_apart(one.call, forward, loop)]
+        found += _with_alternatives(later)
     return found
 
 

@@ -129,7 +129,7 @@ def holds(facts: Facts, whole: Value, part: Value) -> bool:
         known[whole] = set(parts(whole))
     while part not in known[whole] and isinstance(part, Attr | Item):
         part = part.base
-    return any(option in known[whole] for option in options(part))
+    return part in known[whole] or (type(part) is Choice and not known[whole].isdisjoint(options(part)))
 
 
 def overlap(facts: Facts, first: Value, second: Value) -> bool:
@@ -227,6 +227,11 @@ def forwards(facts: Facts) -> list[Call]:
             found.append(call)
             end = call.end
     return found
+
+
+@derived
+def applied_models(facts: Facts) -> set[Value | None]:
+    return {applied(call) for call in forwards(facts)}
 
 
 def _only_applies_layers(facts: Facts, call: Call) -> bool:

@@ -111,7 +111,11 @@ def _outputs_of_choice(choice: Choice, at: Event, reshaped: bool, steps: int) ->
     found = [outputs(option, at, reshaped, steps) for option in choice.options]
     flat = [output for group in found for output in group]
     agreed = all(found) and len({output.kind for output in flat}) == 1
-    return flat if agreed or choice.of_callees else []
+    return flat if agreed or _is_between_models(choice) else []
+
+
+def _is_between_models(choice: Choice) -> bool:
+    return choice.of_callees or any(isinstance(option, Choice) and option.of_callees for option in choice.options)
 
 
 def _arm_taken(choice: Choice, at: Event) -> bool | None:
@@ -124,7 +128,7 @@ def _arm_taken(choice: Choice, at: Event) -> bool | None:
         known = True
     if known is not None:
         return known == answer
-    return None if choice.of_callees else truth(choice.test)
+    return None if _is_between_models(choice) else truth(choice.test)
 
 
 def sole_output(value: Value | None, at: Event) -> Output | None:

@@ -49,7 +49,14 @@ def _after_clearing(facts: Facts) -> Iterator[tuple[Value, Backward]]:
             yield optimizer, _own_pass(facts, clearing, passes)
         elif loop:
             lost = (one for one in passes if not conditions(clearing, one.call) and one.order > clearing.order)
-            yield from ((optimizer, one) for one in lost if all(exclusive(one.call, step.step) for step in steps))
+            yield from ((optimizer, one) for one in lost if not any(_applies(step, one, optimizer) for step in steps))
+
+
+def _applies(update: Update, backward: Backward, optimizer: Value) -> bool:
+    """Whether a step may follow a backward pass and use its gradients; another optimizer that starts afresh does not."""
+    if exclusive(backward.call, update.step):
+        return False
+    return same(update.optimizer, optimizer) or not between(update.clears, backward.order, update.order)
 
 
 def _may_be_optimizer(value: Value) -> bool:

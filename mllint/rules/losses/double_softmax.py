@@ -64,6 +64,11 @@ class DoubleSoftmax(Rule):
       - loss = tf.nn.softmax_cross_entropy_with_logits(labels=y, logits=predicted)
       + loss = tf.nn.softmax_cross_entropy_with_logits(labels=y, logits=scores)
         """,
+        """
+        from keras import Sequential, layers
+      - model = Sequential([layers.Dense(10, activation="softmax"), layers.Softmax()])
+      + model = Sequential([layers.Dense(10, activation="linear"), layers.Softmax()])
+        """,
     ]
     accepted = [
         """

@@ -87,6 +87,8 @@ class BestStateAlias(Rule):
 def _is_chosen(state: Call) -> bool:
     """Whether it is taken under a condition, such as a score being the best so far."""
     loop = innermost_loop(state)
+    if isinstance(state.statement, ast.Expr) and "append" not in state.source.segment(state.statement):
+        return False  # It is handed to a call, such as `torch.save`, and kept nowhere.
     return bool(conditions(state, loop or root_of(state)))
 
 

@@ -18,6 +18,7 @@ from mllint.facts.pytorch.gradients import backwards, trained
 from mllint.facts.pytorch.modes import Switch, reaching, switches
 from mllint.facts.pytorch.networks import (
     applied,
+    applied_models,
     enclosing_calls,
     forwards,
     holds,
@@ -125,6 +126,8 @@ def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
     if root.function and root.function.owner and is_module(root.function.bound):
         return False  # Lightning, or whoever calls the model's own methods, sets the mode.
     latest = reaching(facts, forward)
+    if latest and latest[0].order < forward.order and not latest[0].training:
+        return False
     earlier = between(switches(facts), root.start, forward.order)
     if any(switch.training is not True and _may_be(facts, switch, model) for switch in earlier[-8:]):
         return False
@@ -140,7 +143,7 @@ def _may_be(facts: Facts, switch: Switch, model: Value) -> bool:
     """A switch on a part of the model, or on an unknown object that is never applied itself and so may be it."""
     if holds(facts, switch.model, model):
         return False
-    anonymous = not is_module(switch.model) and not any(applied(call) is switch.model for call in forwards(facts))
+    anonymous = not is_module(switch.model) and switch.model not in applied_models(facts)
     return anonymous or holds(facts, model, switch.model)
 
 

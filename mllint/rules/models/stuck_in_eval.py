@@ -12,7 +12,7 @@ from mllint.facts.context import Loop, between, frames, lift, root_of, within
 from mllint.facts.pytorch.evaluation import untrained_forwards
 from mllint.facts.pytorch.gradients import Backward, backwards, reach
 from mllint.facts.pytorch.modes import Switch, reaching, switches
-from mllint.facts.pytorch.networks import applied, forwards, holds, is_module, mode_dependence, overlap
+from mllint.facts.pytorch.networks import applied, applied_models, forwards, holds, is_module, mode_dependence, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
 from mllint.facts.pytorch.schedules import epoch_loop
 from mllint.facts.pytorch.updates import Update, updates
@@ -133,7 +133,7 @@ def _is_deliberate(facts: Facts, update: Update, forward: Call, stuck: Switch) -
     for switch in between(switches(facts), root_of(forward).start, end)[-16:]:
         partial = switch.training is not False and not holds(facts, switch.model, stuck.model)
         if partial and (holds(facts, stuck.model, switch.model) or not is_module(switch.model)):
-            if not any(applied(call) is switch.model for call in within(forwards(facts), root_of(forward))):
+            if switch.model not in applied_models(facts):
                 return True
     if stuck.order > forward.order:
         return False

@@ -106,7 +106,7 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
 
 def _cut_from_owner(facts: Facts, update: Update, backward: Backward) -> Value | None:
     """What separates a loss from the very model that the optimizer holds, as a generator's own detached fakes do."""
-    own = owners(update.optimizer)
+    own = owners(update.optimizer) if within(facts.named("detach"), update.span) else []
     if not own or len(update.backwards) > 1:
         return None
     passes = within(forwards(facts), update.span)

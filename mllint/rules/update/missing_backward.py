@@ -13,7 +13,7 @@ from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
 from mllint.facts.spelling import receiver_text
-from mllint.facts.values import Call, Function, Store
+from mllint.facts.values import Call, Function, Store, Unknown
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._placing import movable, same_block, statement_of
@@ -121,7 +121,7 @@ def _may_run_backward(call: Call) -> bool:
         return False
     if call.name.startswith(("torch.", "builtins.")):
         return "backward" in call.method
-    return "back" in call.method or any(map(loss_of, call.inputs)) or not (call.receiver or call.name)
+    return "back" in call.method or any(map(loss_of, call.inputs)) or isinstance(call.callee, Unknown)
 
 
 def _fix(facts: Facts, update: Update, loop: Frame) -> Fix | None:
