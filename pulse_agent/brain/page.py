@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from pulse_agent.brain.audits.records import Audit
+from pulse_agent.brain.audits.wording import audit_text, worth_showing
 from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import MEASURES, Curve, Report
 from pulse_agent.brain.roles import Role
@@ -12,6 +14,7 @@ from pulse_agent.brain.svg import COLORS, svg_plot
 from pulse_agent.brain.wording import facts_of, headline, name_of, place_of
 
 MOST_PLOTS = 40
+MOST_AUDITS = 20
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
 body { max-width: 1100px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -19,6 +22,7 @@ h1 { font-size: 1.4rem; margin: 0 } h2 { font-size: 1.1rem; margin-top: 2rem }
 p { margin: .25rem 0 } .quiet, .cleared { opacity: .65 }
 .finding { border-left: 4px solid #2f7ed8; padding: .3rem .8rem; margin: .6rem 0; background: #8881 }
 .critical { border-color: #d93025 } .warning { border-color: #e8a10a }
+.opinion { border-left: 4px dashed #888; padding: .3rem .8rem; margin: .6rem 0 }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)); gap: 1rem }
 pre { margin: .25rem 0 .25rem 1rem; white-space: pre-wrap } td, th { padding: .1rem 1.5rem .1rem 0; text-align: left }
 """
@@ -37,6 +41,7 @@ def render_page(report: Report) -> str:
         *(f'<p class="quiet">{escape(line)}</p>' for line in lines if line),
         "<h2>Findings</h2>",
         *(map(_finding, report.findings) if report.findings else ["<p>No findings.</p>"]),
+        *_audits(report.audits),
         '<h2>Curves</h2><div class="plots">',
         *(svg_plot(group) for group in plot_groups(report)[:MOST_PLOTS]),
         "</div>",
@@ -69,6 +74,14 @@ def _finding(finding: Finding) -> str:
         f"<p><b>{escape(headline(finding))}</b></p>{causes}"
         f'<p class="quiet">{escape(finding.advice)} Confidence {finding.confidence:.0%}.</p></div>'
     )
+
+
+def _audits(audits: Sequence[Audit]) -> Iterator[str]:
+    if audits:
+        yield "<h2>Audits: a model's opinion</h2>"
+    for audit in reversed(worth_showing(audits, MOST_AUDITS)):
+        lines = "".join(f"<p>{escape(line)}</p>" for line in audit_text(audit, live=False))
+        yield f'<div class="opinion">{lines}</div>'
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from pulse_agent.brain.audits.records import Audit
 from pulse_agent.brain.buckets import Bucket, thin
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import Finding
@@ -15,6 +16,7 @@ from pulse_agent.brain.script import Cause
 from pulse_agent.brain.series import Series, Source
 from pulse_agent.events import jsonable
 from pulse_agent.runs.records import TensorInfo
+from pulse_agent.tracing import Convergence
 
 _BY_INTEREST = (
     *(Role.LOSS, Role.CONTEST, Role.SCORE, Role.REWARD, Role.RATE, Role.GRADIENT, Role.MEMORY, Role.PACE),
@@ -83,6 +85,8 @@ class Report:
     diagnostics: tuple[Cause, ...] = ()
     muted: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    audits: tuple[Audit, ...] = ()
+    """A model's opinions, oldest first. They never count as findings."""
 
     def reaches(self, severity: Severity) -> bool:
         """Whether any finding, cleared or not, was at least this severe."""
@@ -100,11 +104,18 @@ class Report:
         whole = {
             **{key: getattr(self, key) for key in plain},
             "findings": [finding.to_json() for finding in self.findings],
+            "audits": [audit.to_json() for audit in self.audits],
             "curves": {name: curve.to_json(buckets) for name, curve in self.curves.items()},
             "variables": {name: {key: getattr(c, key) for key in described} for name, c in self.curves.items()},
             **{key: getattr(self, key) for key in ("tensors", "diagnostics", "muted", "notes")},
         }
         return {key: strict(jsonable(value)) for key, value in whole.items()}
+
+
+def convergence_of(report: Report) -> Convergence:
+    if report.status == "failed" or report.reaches(Severity.CRITICAL):
+        return "diverged"
+    return "converged" if report.status == "finished" and not report.reaches(Severity.WARNING) else "partial"
 
 
 def curves_of(all_series: Iterable[Series]) -> dict[str, Curve]:

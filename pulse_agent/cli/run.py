@@ -2,34 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.context import checked_mutes, context_of, set_muted
-from pulse_agent.brain.report import Report
-from pulse_agent.brain.watcher import RunWatcher
-from pulse_agent.brain.watching import OnPoll, watch
-from pulse_agent.cli.invocation import open_project, project_option
+from pulse_agent.brain.report import convergence_of
+from pulse_agent.cli.audit_options import audit_options
+from pulse_agent.cli.invocation import Invocation, open_project, project_option
+from pulse_agent.cli.restart_options import RestartOptions, restart_options
 from pulse_agent.cli.watch_options import fail_on_option, fails, mute_option, stop_on_option
-from pulse_agent.config import Settings
-from pulse_agent.events import Emit, Event, ignore
 from pulse_agent.manifest.signalling import with_signals
-from pulse_agent.runs.capture import echo
 from pulse_agent.runs.command import build_command
-from pulse_agent.runs.job import Job
 from pulse_agent.runs.launch import Options
 from pulse_agent.runs.run import Run
 from pulse_agent.runs.store import RunStore
-from pulse_agent.system import relay
-from pulse_agent.tracing import RUN_WATCHER, Convergence, Trace
-from pulse_agent.ui.run_output import Announcer, Interleaver
-from pulse_agent.ui.run_report import show_summary
-from pulse_agent.ui.terminal import is_plain
+from pulse_agent.system.signals import termination_as_interrupt
+from pulse_agent.tracing import RUN_WATCHER, Trace
+from pulse_agent.ui.run_terminal import RunTerminal
 
 
 @click.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
@@ -39,6 +34,8 @@ from pulse_agent.ui.terminal import is_plain
 @fail_on_option
 @stop_on_option
 @mute_option
+@restart_options
+@audit_options
 @project_option
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="SCRIPT [ARG]... | -m MODULE | -- COMMAND...")
 def command(
@@ -49,63 +46,39 @@ def command(
     fail_on: Severity | None,
     stop_on: Severity | None,
     mute: Sequence[str],
+    **flags: Any,
 ) -> None:
     """Run a training script unchanged, and say what is wrong while it trains.
 
     Pulse's options go before the script; all that follows it is the script's. The exit code is the script's too.
+    With a model set, the run is also audited. Without --fix, nothing is ever edited.
     """
     if words and words[0].startswith("-") and words[0] != "-m":
         raise click.NoSuchOption(words[0])
-    invocation = open_project()
+    restarts = RestartOptions.take(flags)
+    invocation = open_project(**flags)
     project, settings = invocation.project, invocation.settings
     checked_mutes([*settings.mute, *mute])
-    run = RunStore(project.runs_dir).create(build_command(words, project.root, python), Path.cwd(), name)
+    line, new_run = build_command(words, project.root, python), functools.partial(_new_run, invocation, name, mute)
+    terminal = RunTerminal(project, settings, Options(exact=exact, attended=True))
+    emit = with_signals(project, settings, terminal.show)
+    if restarts:
+        from pulse_agent.repair.restart.supervisor import Supervisor
+
+        plan = restarts.plan(invocation, python, new_run, functools.partial(terminal.watch, emit=emit), stop_on)
+        with termination_as_interrupt():
+            report, given_up = Supervisor(project, settings, plan, emit).run(new_run(line))
+    else:
+        run, trace, given_up = new_run(line), Trace(RUN_WATCHER, emit), False
+        with trace.phase("observe"):
+            report = terminal.watch(run, emit=emit, stop_on=stop_on)
+        trace.ended(convergence_of(report), findings=len(report.findings))
+    sys.exit(1 if given_up or fails(report, fail_on) else report.exit_code or 0)
+
+
+def _new_run(invocation: Invocation, name: str | None, mute: Sequence[str], line: Sequence[str]) -> Run:
+    run = RunStore(invocation.project.runs_dir).create(line, Path.cwd(), name)
     if mute:
-        context_of(run, settings.stall_seconds)
+        context_of(run, invocation.settings.stall_seconds)
         set_muted(run, mute)
-    trace = Trace(RUN_WATCHER, emit := with_signals(project, settings, ignore))
-    with trace.phase("observe"):
-        report = watch_in_terminal(run, Options(exact=exact, attended=True), settings, stop_on, emit)
-    trace.ended(_convergence(report), findings=len(report.findings))
-    sys.exit(1 if fails(report, fail_on) else report.exit_code or 0)
-
-
-def watch_in_terminal(
-    run: Run,
-    options: Options,
-    settings: Settings,
-    stop_on: Severity | None = None,
-    emit: Emit = ignore,
-    on_poll: OnPoll | None = None,
-) -> Report:
-    """Watch with the script's output passed through, findings between its lines, and a summary at the end."""
-    shared_channel = "stdout" if relay.same_place(1, 2) else "stderr"
-    terminal, announcer = Interleaver(_write, shared_channel, draws=not is_plain(sys.stderr)), Announcer("pulse: ")
-
-    def tell(event: Event) -> None:
-        emit(event)
-        if run.alive:  # Otherwise the summary is about to say it.
-            terminal.say(announcer.lines(event))
-
-    def tick(watcher: RunWatcher, job: Job) -> None:
-        terminal.flush()
-        if on_poll:
-            on_poll(watcher, job)
-
-    report = watch(run, options, settings, emit=tell, stop_on=stop_on, on_output=terminal.output, on_poll=tick)
-    terminal.finish()
-    with contextlib.suppress(OSError):
-        show_summary(report)
-    return report
-
-
-def _convergence(report: Report) -> Convergence:
-    if report.status == "failed" or report.reaches(Severity.CRITICAL):
-        return "diverged"
-    return "converged" if report.status == "finished" and not report.reaches(Severity.WARNING) else "partial"
-
-
-def _write(channel: str, data: bytes) -> None:
-    """A closed terminal or pipe is no reason to stop watching, nor to lose the exit code."""
-    with contextlib.suppress(OSError):
-        echo(channel, data)
+    return run

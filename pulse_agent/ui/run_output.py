@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 
 import click
 
+from pulse_agent.brain.audits.auditor import Audited
 from pulse_agent.brain.findings import FindingCleared, FindingRaised
 from pulse_agent.events import Event, Notice
-from pulse_agent.ui.run_report import DIM, Line, finding_lines
+from pulse_agent.ui.run_report import DIM, Line, audit_lines, finding_lines
 from pulse_agent.ui.terminal import inert
 
 PATIENCE = 0.3
@@ -38,6 +39,8 @@ class Announcer:
             active = self._active.get(event.finding.check, {})
             was_last = active.pop(event.finding.variable, None) is not None and not active
             return [(self._prefix + event.describe(), DIM)] if was_last else []
+        if isinstance(event, Audited):
+            return list(audit_lines(event.audit, live=True, prefix=self._prefix))
         style = {"fg": "yellow"} if isinstance(event, Notice) and event.warning else {}
         return [(self._prefix + event.describe(), style)] if event.describe() else []
 

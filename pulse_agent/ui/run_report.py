@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from pulse_agent.brain.audits.records import Audit
+from pulse_agent.brain.audits.wording import audit_text, worth_showing
 from pulse_agent.brain.buckets import Bucket, merge
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import Finding
@@ -47,6 +49,18 @@ def findings_lines(findings: Sequence[Finding]) -> Iterator[Line]:
     for check in dict.fromkeys(finding.check for finding in findings):
         first, *others = sorted((f for f in findings if f.check == check), key=lambda f: not f.active)
         yield from finding_lines(first, [other.variable for other in others])
+
+
+def audit_lines(audit: Audit, live: bool, prefix: str = "") -> Iterator[Line]:
+    first, *details = audit_text(audit, live)
+    style: dict[str, Any] = {"fg": "magenta"} if audit.status == "answered" else DIM
+    yield prefix + first, style
+    yield from ((f"{' ' * len(prefix)}  {detail}", {}) for detail in details)
+
+
+def audits_lines(report: Report, most: int) -> Iterator[Line]:
+    for audit in worth_showing(report.audits, most):
+        yield from audit_lines(audit, live=report.status == "running" and audit is report.audits[-1])
 
 
 def curve_lines(curves: Sequence[Curve]) -> Iterator[Line]:
@@ -93,6 +107,7 @@ def show_summary(report: Report) -> None:
     say(err=True)
     say(f"pulse: run {report.name or report.run} {facts_of(report)}", err=True, bold=True)
     _say_all([*curve_lines(_one_of_each(report.main_curves(METRICS))), *_conclusions(report)], err=True)
+    _say_all(list(audits_lines(report, 1)), err=True)
 
 
 def show_report(report: Report) -> None:
@@ -100,7 +115,7 @@ def show_report(report: Report) -> None:
     if report.command:
         say(" ".join(report.command), **DIM)
     say()
-    _say_all(list(_conclusions(report)))
+    _say_all([*_conclusions(report), *audits_lines(report, 3)])
     if drawn := main_plot(report, min(shutil.get_terminal_size().columns, 100), 14, color=not is_plain()):
         click.echo(f"\n{drawn}")
     others = [curve for curve in report.main_curves([Role.OTHER]) if curve.count > 1]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import textwrap
 import time
 from collections.abc import Callable
 
 import click
 
+from pulse_agent.brain.audits.auditor import audited_report
 from pulse_agent.brain.report import METRICS, Report
 from pulse_agent.brain.watcher import Watcher
 from pulse_agent.brain.wording import facts_of, number
 from pulse_agent.ui.run_output import Announcer
-from pulse_agent.ui.run_report import DIM, Line, curve_lines, findings_lines, main_plot, tensor_lines
+from pulse_agent.ui.run_report import DIM, Line, audits_lines, curve_lines, findings_lines, main_plot, tensor_lines
 from pulse_agent.ui.terminal import inert, is_plain, say
 
 REDRAW_SECONDS = 0.5
@@ -25,10 +27,12 @@ def follow(watcher: Watcher, on_poll: Callable[[], object] = lambda: None) -> No
 
 
 def screen(report: Report, width: int, height: int) -> str:
-    """One frame. When room is short, findings come first, then curves, tensors and the plot."""
+    """One frame. When room is short, findings come first, then the audit, curves, tensors and the plot."""
     title: Line = (f"{report.name or report.run}: {facts_of(report)}", {"bold": True})
     findings = list(findings_lines(report.findings)) or [("No findings so far.", {"fg": "green"})]
-    sections = (findings[: height // 2], list(curve_lines(report.main_curves()[:7])), list(tensor_lines(report, 4)))
+    audits = [(part, style) for line, style in audits_lines(report, 1) for part in textwrap.wrap(line, width)]
+    curves, tensors = list(curve_lines(report.main_curves()[:7])), list(tensor_lines(report, 4))
+    sections = (findings[: height // 2], audits[: height // 4], curves, tensors)
     lines = [title, *(line for section in sections if section for line in (("", {}), *section))][: height - 1]
     text = [click.style(inert(text), **style) for text, style in lines]
     room = min(height - len(text) - 2, _PLOT_HEIGHTS[-1])
@@ -47,7 +51,7 @@ def _on_screen(watcher: Watcher, on_poll: Callable[[], object]) -> None:
         for events in watcher.follow():
             on_poll()
             if events or time.monotonic() - drawn_at >= REDRAW_SECONDS:
-                frame = screen(watcher.report(), console.width, console.height)
+                frame = screen(audited_report(watcher), console.width, console.height)
                 live.update(Text.from_ansi(frame, no_wrap=True, overflow="ellipsis"), refresh=True)
                 drawn_at = time.monotonic()
 

@@ -23,7 +23,7 @@ from pulse_agent.brain.audits.dossier import describe_run
 from pulse_agent.brain.audits.records import Audit, AuditLog
 from pulse_agent.brain.audits.wording import audit_text
 from pulse_agent.brain.report import Report
-from pulse_agent.brain.watcher import RunWatcher, report_of
+from pulse_agent.brain.watcher import RunWatcher, Watcher, report_of
 from pulse_agent.config import Settings
 from pulse_agent.errors import BadInput, ModelUnavailable, PulseError, Stopped
 from pulse_agent.events import Emit, Event, Notice, ignore
@@ -60,6 +60,12 @@ class Auditor:
         self._checked = -CHECK_SECONDS
         self._broken = False
         self._child: subprocess.Popen[bytes] | None = None
+
+    def disclose(self) -> None:
+        """Say what audits send, unless that has been said. Otherwise it is said just before the first one."""
+        if self._asks:
+            with contextlib.suppress(OSError, PulseError):
+                _disclose(self._project, self._settings, self._emit)
 
     def poll(self, watcher: RunWatcher) -> None:
         if self._broken or (not watcher.ended and time.monotonic() - self._checked < CHECK_SECONDS):
@@ -120,6 +126,15 @@ class Auditor:
             self._log.save(dataclasses.replace(errand.audit, pid=self._child.pid))
 
 
+def with_audits(report: Report, run: Run) -> Report:
+    return dataclasses.replace(report, audits=tuple(AuditLog(run).read()))
+
+
+def audited_report(watcher: Watcher) -> Report:
+    """Of a run or a log, which has no audits."""
+    return with_audits(watcher.report(), watcher.run) if isinstance(watcher, RunWatcher) else watcher.report()
+
+
 def audit_now(project: Project, run: Run, settings: Settings, emit: Emit = ignore) -> Audit:
     """Audit a live or ended run in this process, even if scheduled audits are off, and return the stored answer."""
     if not settings.model:
@@ -127,7 +142,7 @@ def audit_now(project: Project, run: Run, settings: Settings, emit: Emit = ignor
     errand = None
     try:
         while not errand:
-            errand = _claim(project, run, report_of(run, settings), "the user asked", settings, emit)
+            errand = _claim(project, run, with_audits(report_of(run, settings), run), "the user asked", settings, emit)
         audit = carry_out(errand)
     except OSError as error:
         raise BadInput(f"{run.folder}: an audit cannot be stored here ({error.strerror}).") from error
