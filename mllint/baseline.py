@@ -20,7 +20,7 @@ def fingerprint(found: Diagnostic) -> Fingerprint:
     """The file within its project, the rule and the line's text. It survives edits elsewhere and re-indenting."""
     path = Path(os.path.abspath(found.path))
     roots = (root for mark in (".git", "pyproject.toml") for root in path.parents if os.path.exists(root / mark))
-    name = Path(os.path.relpath(path, next(roots, os.curdir))).as_posix()
+    name = next((path.relative_to(root) for root in roots), Path(found.path)).as_posix()
     return name, found.rule, " ".join(found.location.lines[0].split())
 
 

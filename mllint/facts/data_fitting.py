@@ -10,7 +10,8 @@ from typing import NamedTuple
 from mllint.facts.constants import constant, number, text
 from mllint.facts.context import exclusive
 from mllint.facts.data_lineage import ROWS, is_row_slice, rows_of, step_back
-from mllint.facts.data_parts import is_fold_split, label_of, says_held_out
+from mllint.facts.data_names import label_of, says_held_out
+from mllint.facts.data_parts import is_fold_split
 from mllint.facts.data_uses import steps_of, unfitted, uses
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Call, Event, Item, Op, Value

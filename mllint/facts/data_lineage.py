@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mllint.facts.constants import constant, is_none, number, options, text, truth
 from mllint.facts.context import exclusive
+from mllint.facts.data_names import says_held_out
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import Attr, Call, Choice, Const, Event, Item, Op, Ref, Seq, Store, Value
 from mllint.facts.vocabulary import words
@@ -105,7 +106,8 @@ def _selection(item: Item) -> Step | None:
     if isinstance(index, Seq) and index.items and _is_everything(index.items[0]):
         adds_an_axis = all(_is_everything(part) or _is_new_axis(part) for part in index.items)
         return Step(SAME if adds_an_axis else COLUMNS, item, base)
-    return Step(COLUMNS if column_names(index) else ROWS, item, base)
+    names_a_split = says_held_out(text(index) or "") is not None  # `archive["train"]`
+    return Step(COLUMNS if column_names(index) and not names_a_split else ROWS, item, base)
 
 
 def _batched_tensors(batch: Value) -> list[Value]:
@@ -171,6 +173,12 @@ def rows_of(value: Value) -> Value:
             break
         value = step.source
     return value
+
+
+def keys_of(value: Value) -> list[frozenset[str]]:
+    """The named selections in a value's history: columns of a frame, or arrays in an archive."""
+    selections = (step.value for step in history(value) if step.kind == COLUMNS)
+    return [column_names(item.index) for item in selections if isinstance(item, Item)]
 
 
 class Change(NamedTuple):

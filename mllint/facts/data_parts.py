@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import ast
-import re
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, text
 from mllint.facts.data_lineage import forms_of
-from mllint.facts.values import Attr, Call, Const, Event, Item, Seq, Unknown, Value
-
-_HELD_OUT = r"(?i)(?<![a-z])x?(test|testing|val|valid|validation|holdout)(?![a-z])"
+from mllint.facts.data_names import label_of, says_held_out
+from mllint.facts.values import Attr, Call, Const, Item, Seq, Unknown, Value
 
 
 class Part(NamedTuple):
@@ -59,15 +56,6 @@ def is_fold_split(call: Call) -> bool:
     )
 
 
-def says_held_out(words: str) -> bool | None:
-    """Whether a name or a message speaks of held-out data (True) or of training data (False), and only of that."""
-    held_out, training = (
-        bool(re.search(_HELD_OUT, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words))),
-        "train" in words.lower(),
-    )
-    return None if held_out == training else held_out
-
-
 def is_held_out(value: Value) -> bool | None:
     """By its split if that is in sight, and else by the name of the parameter, key or file that it comes from."""
     if part := part_of(value):
@@ -82,16 +70,3 @@ def _name_of(value: Value) -> str:
     if isinstance(value, Item):
         return label_of(value) if not isinstance(value.index, Const) else text(value.index) or ""
     return text(value.argument(0)) or "" if isinstance(value, Call) else ""
-
-
-def label_of(event: Event) -> str:
-    """What a statement calls a result: the variables that it assigns it to, or else the words that it prints."""
-    statement = event.statement
-    if not isinstance(statement, ast.Assign):
-        parts = ast.walk(statement) if isinstance(statement, ast.Expr) else ()
-        return " ".join(node.value for node in parts if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    target, value = statement.targets[0], statement.value
-    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-        pairs = zip(target.elts, value.elts, strict=False)
-        target = next((own for own, part in pairs if event.node in ast.walk(part)), target)
-    return ast.unparse(target)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from mllint.facts.constants import number, truth
 from mllint.facts.context import Root, exclusive, root_of
-from mllint.facts.data_parts import label_of, says_held_out
+from mllint.facts.data_names import label_of, says_held_out
 from mllint.facts.index import Facts
 from mllint.facts.values import Call, Seq, Value
 

@@ -40,7 +40,7 @@ def draws(facts: Facts) -> Iterator[Draw]:
         key = None
         if call.name.startswith("jax.random.") and call.method not in _NOT_CONSUMING:
             key = call.argument(0, "key")
-        elif call.method == "apply" and isinstance(streams := call.kwargs.get("rngs"), Dict):
+        elif call.method in ("apply", "apply_fn") and isinstance(streams := call.kwargs.get("rngs"), Dict):
             key = (streams.attrs or {}).get("dropout")
         if key and not isinstance(key, Const):
             yield Draw(call, key)

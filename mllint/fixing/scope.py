@@ -64,8 +64,8 @@ def _innermost(anchor: Anchor, statements: Sequence[ast.stmt]) -> ast.stmt:
 
 
 def _span(node: ast.stmt) -> _Span:
-    line, offset, end_line, end_offset = extent(node)
-    return (line, offset), (end_line, end_offset)
+    start = min(extent(part)[:2] for part in (node, *getattr(node, "decorator_list", ())))
+    return start, extent(node)[2:]
 
 
 def _statements(node: ast.AST, depth: int) -> Iterator[tuple[ast.stmt, int]]:

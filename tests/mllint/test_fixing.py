@@ -123,6 +123,7 @@ CASES = {
     "replace by a statement": ("x.to(d)  # why\n", [(Replace, "@x.to(d)", "x = $")], "x = x.to(d)  # why\n"),
     "unwrap": ("y = 2 * f(a + b, 1)\n", [(Unwrap, "@f(", "@a + b")], "y = 2 * (a + b)\n"),
     "unwrap over lines": ("y = f(a +\n      b)\n", [(Unwrap, "@f(", "@a +")], "y = (a +\n      b)\n"),
+    "set in a decorator": ("@f(a)\ndef g(): pass\n", [(SetArgument, "@f(", "k", "2")], "@f(a, k=2)\ndef g(): pass\n"),
     "set a keyword": ("f(a, k = 1)\n", [(SetArgument, "@f(", "k", "2")], "f(a, k = 2)\n"),
     "set by position": ("f(a, 1)\n", [(SetArgument, "@f(", "k", "2", 1)], "f(a, 2)\n"),
     "add a keyword": (

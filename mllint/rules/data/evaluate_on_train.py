@@ -1,16 +1,18 @@
 """The data that is called validation or test data is the training data."""
 
+import ast
 from collections.abc import Iterator
 from itertools import islice
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.constants import UNKNOWN, constant, same
-from mllint.facts.context import exclusive
-from mllint.facts.data_lineage import is_written_to, rows_of
-from mllint.facts.data_parts import label_of, part_of, says_held_out
+from mllint.facts.context import Invocation, Loop, exclusive, frames
+from mllint.facts.data_lineage import is_written_to, keys_of, rows_of
+from mllint.facts.data_names import label_of, says_held_out
+from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import PREDICTING, Use, uses
-from mllint.facts.flow import users
+from mllint.facts.flow import ancestors, users
 from mllint.facts.values import Call, Const, Event, Seq, Store, Value
 from mllint.rule import Rule
 
@@ -74,6 +76,17 @@ class EvaluateOnTrain(Rule):
       - XGBClassifier(early_stopping_rounds=10).fit(X, y, eval_set=[(X, y)])
       + XGBClassifier(early_stopping_rounds=10).fit(X, y, eval_set=[(X, y), (X_valid, y_valid)])
         """,
+        """
+        from torch.utils.data import DataLoader
+        def evaluate(model, batches):
+            return sum(loss_of(model(x), y).item() for x, y in batches)
+        loader, other = DataLoader(first), DataLoader(second)
+        for step, (x, y) in enumerate(loader):
+            loss_of(model(x), y).backward()
+      - val_loss = evaluate(model, loader)
+      + val_loss = evaluate(model, other)
+        train_loss = evaluate(model, loader)
+        """,
     ]
     accepted = [
         """
@@ -87,6 +100,10 @@ class EvaluateOnTrain(Rule):
         train_loader = DataLoader(dataset, sampler=train_rows)
         val_loader = DataLoader(dataset, sampler=val_rows)
         """,
+        """
+        model.fit(archive["train"], y_train, validation_data=(archive["valid"], y_test))
+        model.fit(archive["2023"], y_train, validation_data=(archive["2024"], y_test))
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -98,6 +115,20 @@ class EvaluateOnTrain(Rule):
                 if train in call.kwargs and call.kwargs[train] is call.kwargs.get(held_out) and _is_data(call, train):
                     yield self.report(call, f"`{held_out}` is the same as `{train}`")
         yield from self._loaders(facts)
+        yield from self._evaluations(facts)
+
+    def _evaluations(self, facts: Facts) -> Iterator[Diagnostic]:
+        """`val_loss = evaluate(model, loader)`, where the training loop reads that same loader."""
+        backwards = facts.named("backward")
+        iterated = {loop.iterable for call in backwards for loop in frames(call, Loop) if loop.iterable}
+        loaders = {value for iterable in iterated for value in ancestors(iterable, _is_loader) if _is_loader(value)}
+        training = {frame.call for call in backwards for frame in frames(call, Invocation)}
+        for call in facts.calls if loaders else ():
+            if call.target and not call.skipped and call not in training and not loaders.isdisjoint(call.inputs):
+                is_assigned = isinstance(call.statement, ast.Assign) and call.statement.value is call.node
+                is_only_loader = sum(map(_is_loader, call.inputs)) == 1
+                if is_assigned and is_only_loader and "_" in (label := label_of(call)) and says_held_out(label):
+                    yield self.report(call, f"`{label}` is computed on the loader that the model is trained on")
 
     def _loaders(self, facts: Facts) -> Iterator[Diagnostic]:
         training: list[Call] = []
@@ -113,6 +144,10 @@ class EvaluateOnTrain(Rule):
                     if shared and not exclusive(other, loader):
                         message = f"`{label}` loads the same data set as `{label_of(other)}`"
                         yield self.report(loader, message, related={"the training loader": other})
+
+
+def _is_loader(value: Value) -> bool:
+    return isinstance(value, Call) and value.name == "torch.utils.data.DataLoader"
 
 
 def _is_same_dataset(one: Value | None, other: Value | None) -> bool:
@@ -138,7 +173,7 @@ def _fault(facts: Facts, use: Use, training: Use) -> str | None:
     if isinstance(rows, Const | Seq) or is_written_to(facts, use.inputs):
         return None
     scores = _scores(facts, use)
-    if rows_of(use.inputs) is rows:
+    if rows_of(use.inputs) is rows and keys_of(use.inputs) == keys_of(training.inputs):
         if use.validates:
             return "the validation data is the training data"
         labels = " ".join(map(label_of, (*scores, *_shown(facts, scores))))

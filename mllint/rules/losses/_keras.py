@@ -9,7 +9,7 @@ from mllint.diagnostic import Diagnostic
 from mllint.edits import AddImport, Edit, Fix, Place, Replace, SetArgument, Unwrap
 from mllint.facts import Facts
 from mllint.facts.keras_losses import BINARY, Objective, has_flag, objectives
-from mllint.facts.keras_models import Head, activation_position, has_weights
+from mllint.facts.keras_models import Head, activation_position, has_weights, heads
 from mllint.facts.values import Call, Const, Value
 from mllint.rule import Rule
 from mllint.source import Source
@@ -97,7 +97,16 @@ def _under(name: str, root: str) -> bool:
 
 
 def doubled(rule: Rule, facts: Facts, activation: str) -> Iterator[Diagnostic]:
-    """Where one of TensorFlow's own losses, which always take logits, is given the output of `activation`."""
+    """Where a model ends in `activation` twice, or gives its output to a TensorFlow loss that takes only logits."""
+    for last in heads(facts):
+        if last.under and last.activation == last.under.activation == activation:
+            edits = set_activation(last.under, "linear")
+            yield rule.report(
+                last.written,
+                f"the output goes through {activation} twice",
+                fix=Fix.review(f"Remove the first {activation}", *edits) if edits else None,
+                related={f"the first {activation}": last.under.written},
+            )
     for objective in objectives(facts):
         loss, head = objective.loss, objective.head
         applies = "sigmoid" if loss.kind == BINARY else "softmax"
