@@ -185,6 +185,12 @@ def test_a_loss_at_the_softmax_floor_is_shown_with_its_line():
     assert verdict({"loss": falling(30, 2.3, 1.6, 10)}) == set()
 
 
+def test_the_softmax_floor_has_the_right_classes_though_the_start_was_missed():
+    script = ScriptFacts(known=True, diagnostics=(Cause("double-softmax", "error", "train.py", 9, ""),))
+    (finding,) = findings(fed({"loss": falling(40, 1.95, 1.465, 10)}, engine=Engine(Evidence(script))))
+    assert finding.numbers["classes"] == 10
+
+
 @settings(max_examples=60)
 @given(st.lists(st.floats() | st.sampled_from([0.0, 0.1, 1.0, 2.3, -1.0, 50.0]), min_size=1, max_size=40))
 def test_no_numbers_break_a_check(values):

@@ -114,7 +114,9 @@ def _at_softmax_floor(series: Series, evidence: Evidence) -> Observation | None:
     if not 0.31 < min(shape.levels) <= shape.level < 6 or not shape.fall:
         return None
     linted = evidence.script.has_diagnostic("double-softmax")
-    for classes in sorted({*evidence.script.classes, evidence.classes_guessed_at(shape.start, 0.1) or 10}):
+    # A curve that was first read late seems to have fewer classes, so the highest floor under it is tried first.
+    candidates = evidence.script.classes or {10, evidence.classes_guessed_at(shape.start, 0.1) or 10}
+    for classes in sorted(candidates, reverse=True):
         chance, floor = math.log(classes), math.log(1 + (classes - 1) / math.e)
         above = (shape.level - floor) / (chance - floor)
         if min(shape.levels) < floor - 0.006 or shape.start > chance + 0.1:
