@@ -21,6 +21,7 @@ from pulse_agent.agent.events import (
 )
 from pulse_agent.agent.task import Task
 from pulse_agent.agent.tools import AnyTool, core_tools, dispatch
+from pulse_agent.agent.training import StartedRuns
 from pulse_agent.errors import PulseError
 from pulse_agent.events import Notice
 from pulse_agent.llm.budget import Budget
@@ -28,6 +29,7 @@ from pulse_agent.llm.failures import ContextOverflow
 from pulse_agent.llm.keys import redact
 from pulse_agent.llm.messages import Message, Reply, ToolCall, estimate_tokens, system, tool_result, user
 from pulse_agent.llm.model import Model
+from pulse_agent.runs.run import Run
 from pulse_agent.safety.gate import Gate
 
 ContextProvider = Callable[[str], str | None]
@@ -52,6 +54,7 @@ class Agent:
     instructions: str = ""
     """Added to the system prompt."""
     conversation: Conversation = field(default_factory=Conversation)
+    runs: StartedRuns = field(default_factory=StartedRuns)
     _context_tokens: int = field(default=LARGEST_CONTEXT, init=False)
     """Lowered when the server says that a request was too long."""
 
@@ -66,7 +69,8 @@ class Agent:
         """
         prompt = redact(prompt, by_shape=True)
         self.conversation.tasks.append(goal or prompt)
-        task = Task(self._for_approver(), self.gate, self.budget)
+        task = Task(self._for_approver(), self.gate, self.budget, self.runs, self.conversation.id)
+        earlier_runs = self.runs.live
         self.gate.task, self.gate.group = task.text, group or f"{self.conversation.id}/{secrets.token_hex(2)}"
         spent_before, text, problem, status = self.budget.spent, "", "", Status.DONE
         self.gate.emit(Started(self.conversation.id, self.model.name, goal or prompt))
@@ -80,10 +84,16 @@ class Agent:
             self.gate.group = None
             self.conversation.close_open_calls(f"This call did not finish, or never started. {problem}")
             self.conversation.save(self.gate.project)
+            self._end_runs([run for run in self.runs.live if run not in earlier_runs], status)
         usage = self.budget.spent - spent_before
         result = Result(status, text, problem, self.conversation.id, task.turns, tuple(task.changed), usage)
         self.gate.emit(result)
         return result
+
+    def _end_runs(self, runs: list[Run], status: Status) -> None:
+        interrupted = status is Status.INTERRUPTED
+        doomed = runs if interrupted or not self.runs.outlive_tasks else []
+        self.runs.stop(doomed, "the task was interrupted" if interrupted else "the task has ended", self.gate.emit)
 
     def _work(self, task: Task, prompt: str) -> str:
         self._add(user(prompt))
@@ -131,6 +141,7 @@ class Agent:
         output = head_and_tail(redact(output), task.output_limit)
         self._add(tool_result(call.id, output))
         self.gate.emit(ToolReturned(call.id, call.name, outcome, output))
+        self.runs.relay(self.gate.emit)
         task.check_limits()
 
     def _add(self, message: Message) -> None:

@@ -1,5 +1,9 @@
 """Shortening text for a model or for one line of a terminal."""
 
+import re
+
+_STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
 
 def head_and_tail(text: str, limit: int) -> str:
     """The tail gets more room, because that is where errors and final metrics are."""
@@ -12,3 +16,9 @@ def head_and_tail(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else f"{line[: limit - 3]}..."
+
+
+def as_displayed(output: str) -> str:
+    """As a terminal would have left it: without colours, and with only the last state of each progress bar."""
+    lines = _STYLING.sub("", output).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines).rstrip()

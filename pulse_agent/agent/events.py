@@ -56,7 +56,9 @@ class ToolCalled(Event):
     arguments: dict[str, Any]
 
     def describe(self) -> str:
-        subject = next((self.arguments[key] for key in ("command", "pattern", "path") if key in self.arguments), "")
+        subject = next(
+            (self.arguments[key] for key in ("command", "pattern", "path", "run") if key in self.arguments), ""
+        )
         return f"* {self.name} {one_line(str(subject), 300)}".rstrip()
 
 

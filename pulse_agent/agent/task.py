@@ -9,10 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pulse_agent.agent.events import Status, TurnEnded
+from pulse_agent.agent.training import StartedRuns
 from pulse_agent.errors import Refused
 from pulse_agent.llm.budget import Budget
 from pulse_agent.project import Project
-from pulse_agent.safety.approval import Decision
+from pulse_agent.safety import agent_log
+from pulse_agent.safety.approval import Decision, Request
+from pulse_agent.safety.assessment import Reason
 from pulse_agent.safety.gate import Gate
 
 MOST_DENIALS = 3
@@ -30,6 +33,9 @@ class Task:
     """The user's words, which are what the approver judges by."""
     gate: Gate
     budget: Budget
+    runs: StartedRuns = field(default_factory=StartedRuns)
+    conversation: str = ""
+    """Its id, with which the undo labels of its tasks begin."""
     output_limit: int = 24_000
     """Characters in one tool result."""
     turns: int = 0
@@ -54,6 +60,14 @@ class Task:
         if not decision.approved:
             who = "Declined" if decision.unanswered else f"Denied by {decision.by}"
             raise Denied(f"{who}: {decision.reason}\nNothing was done. Take a safer way, or explain and stop.")
+
+    def require_approval(self, action: str, reason: Reason, irreversible: tuple[str, ...] = ()) -> None:
+        """For an action that is neither a command nor an edit, and that no classifier has therefore flagged."""
+        request = Request("command", action, self.project.root, self.gate.task, "", (reason,), irreversible)
+        decided = agent_log.Decided(request, self.gate.approver.decide(request))
+        agent_log.record(self.project, decided)
+        self.gate.emit(decided)
+        self.require(decided.decision)
 
     def check_limits(self) -> None:
         if self.denials >= MOST_DENIALS:

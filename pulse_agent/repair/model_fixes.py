@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +16,9 @@ from pulse_agent.events import Notice
 from pulse_agent.repair.proof import signal_outcome
 from pulse_agent.repair.rule_fixes import Proposal
 from pulse_agent.tracing import Trace
-from pulse_agent.trials.redefinition import unchanged_metrics
+from pulse_agent.trials.edits import try_edits
 from pulse_agent.trials.trial import Bench, Trial
-from pulse_agent.trials.verdict import Comparison, Verdict, compare
+from pulse_agent.trials.verdict import Comparison, Verdict
 from pulse_agent.trials.view import read_sources
 
 ATTEMPTS = 3
@@ -81,7 +80,7 @@ def mend_by_trial(agent: Agent, proposal: Proposal, bench: Bench, trial: Trial, 
         if not edits:
             return [*attempts, Attempt(result)]
         with trace.phase("judge"):
-            comparison, after = _try(edits, bench, trial)
+            comparison, after = try_edits(edits, bench, trial)
             resolved = len(after.findings) + len(left_for_the_agent(proposal)) < len(trial.findings) + len(found)
             kept = comparison.verdict is Verdict.BETTER or (resolved and not comparison.verdict.is_harmful)
             signal_outcome(trace, group, comparison, kept, [finding.check for finding in trial.findings])
@@ -98,21 +97,6 @@ def mend_by_trial(agent: Agent, proposal: Proposal, bench: Bench, trial: Trial, 
             + task_for(paths, found, after.report, after.output)
         )
     return attempts
-
-
-def _try(edits: Sequence[FileEdit], bench: Bench, earlier: Trial) -> tuple[Comparison, Trial]:
-    bench.forget()
-    old = {edit.path: edit.before for edit in edits}
-    comparison = compare(
-        lambda seed: bench.run(old, "before the edit", seed) if seed else earlier,
-        lambda seed: bench.run({}, "after the edit", seed),
-        list(old),
-        unchanged_metrics(edits),
-    )
-    after = bench.run({}, "after the edit")
-    if after.crashed and not after.blocked:
-        comparison = dataclasses.replace(comparison, verdict=Verdict.CRASHED, reason=after.failure)
-    return comparison, after
 
 
 def _edits_since(before: dict[Path, bytes], root: Path) -> tuple[FileEdit, ...]:

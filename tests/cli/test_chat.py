@@ -6,6 +6,7 @@ import pytest
 
 from pulse_agent.llm import keys
 from tests.support.model_server import call, failure
+from tests.support.small_training import DESCENT
 
 OPENAI_KEY, ANTHROPIC_KEY = "sk-proj-" + "a1" * 20, "sk-ant-" + "b2" * 20
 
@@ -140,3 +141,24 @@ def test_what_the_user_asks_to_have_remembered_comes_back_in_another_conversatio
     recalled = model_server.requests[-1].last.partition("<memory>")[2]
     assert "shard seven is corrupt" in recalled
     assert "labels are one-based" in recalled
+
+
+def test_a_pipe_waits_for_its_run_which_can_then_be_read_audited_and_undone(chat, project, model_server):
+    (project.root / "train.py").write_text(DESCENT)
+    (project.root / "model.pt").write_text("earlier")
+    assert all(part in chat("/run train.py").stderr for part in (": finished", "val_loss"))
+    model_server.otherwise = '{"assessment": "healthy", "summary": "It falls steadily.", "next_look_minutes": 60}'
+    shown = chat("/runs", "/findings", "/curve", "/curve val_loss", "/audit", "/undo").stdout
+    assert all(part in shown for part in ("train.py", "No findings.", "opinion", "It falls steadily."))
+    assert shown.count("val_loss") >= 2
+    assert (project.root / "model.pt").read_text() == "earlier"
+    mistakes = {
+        "/run": "Name a script",
+        "/run trian.py": "no such file",
+        "/run --exact train.py": "For options",
+        "/curve acc": "no curve 'acc'",
+        "/findings x": "no run 'x'",
+        "/stop": "No run is going",
+    }
+    told = chat(*mistakes).stderr
+    assert [line for line, answer in mistakes.items() if answer not in told] == []

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import re
-
 from pydantic import Field
 
-from pulse_agent.agent.clipping import head_and_tail
+from pulse_agent.agent.clipping import as_displayed, head_and_tail
 from pulse_agent.agent.events import OutputFragment
 from pulse_agent.agent.feedback import MOST_LISTED, after_change
 from pulse_agent.agent.task import Task
 from pulse_agent.agent.tools.tool import Arguments, Tool
 from pulse_agent.changes.wording import listed
 from pulse_agent.system.processes import Outcome
-
-_STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class ShellArguments(Arguments):
@@ -45,10 +41,9 @@ class Shell(Tool[ShellArguments]):
 
 def describe_run(result: Outcome, limit: int) -> str:
     """The exit code, the output as a terminal would have left it, and whatever was unusual."""
-    shown = (line.rstrip("\r").rpartition("\r")[2] for line in _STYLING.sub("", result.output).split("\n"))
     lines = [
         f"Timed out after {result.seconds:.0f} s." if result.timed_out else f"Exit code {result.exit_code}.",
-        head_and_tail("\n".join(shown).rstrip(), limit) or "(no output)",
+        head_and_tail(as_displayed(result.output), limit) or "(no output)",
         result.blocked,
         result.stragglers and f"{result.stragglers} process(es) that it left behind were ended.",
         result.left_running and f"Still running as process {result.left_running[0]}; its output goes to {result.log}.",

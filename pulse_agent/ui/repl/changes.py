@@ -9,8 +9,6 @@ from pulse_agent.changes.reversal import Reversal
 from pulse_agent.changes.wording import listed
 from pulse_agent.errors import BadInput, Refused
 from pulse_agent.llm.keys import redact
-from pulse_agent.safety.approval import HumanApprover
-from pulse_agent.safety.gate import Gate
 from pulse_agent.ui.commands import show_outcome, show_output
 from pulse_agent.ui.history import show_change, show_reversals
 from pulse_agent.ui.repl.session import Session
@@ -50,12 +48,9 @@ def fix(session: Session, words: list[str]) -> None:
 
 
 def shell(session: Session, command: str) -> None:
-    """It passes the gate like any other, so that it can be undone, but the user answers for it."""
     if not command:
         raise BadInput("Put a command after the !, as in: !git status")
-    ask = session.display.ask
-    gate = Gate(session.project, session.settings, HumanApprover(ask), session.display.emit, ask)
-    outcome = gate.run(command, on_output=show_output)
+    outcome = session.users_gate.run(command, on_output=show_output)
     session.display.pause()
     if outcome.result is None:
         raise Refused("The command was not run.")

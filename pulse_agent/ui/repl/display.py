@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pulse_agent.ui.repl.live import LiveReply
 
 _OUTPUT_LINES = 8
+_TOLD_AT_THE_PROMPT = ("finding", "finding_cleared")
 
 
 class Display:
@@ -50,7 +51,7 @@ class Display:
                 _show_result(event)
             case Started() | ToolReturned() | Edited():
                 self._show_and_wait(event)
-            case _ if event.describe():
+            case _ if event.describe() and event.type not in _TOLD_AT_THE_PROMPT:
                 self._show_and_wait(event)
 
     def ask(self, question: Question) -> bool | None:

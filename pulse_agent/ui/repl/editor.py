@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Iterable
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -17,6 +19,7 @@ from pulse_agent.ui.repl.models import is_key
 from pulse_agent.ui.repl.session import Session
 from pulse_agent.ui.terminal import inert, say
 
+_NEWS_SECONDS = 0.25
 _STYLE = Style.from_dict({"prompt": "bold ansicyan", "bottom-toolbar": "noreverse ansibrightblack"})
 
 
@@ -53,7 +56,21 @@ class Editor:
 
     def read(self) -> str:
         say()
-        return self._prompt.prompt()
+        return self._prompt.prompt(pre_run=self._await_news)
+
+    def _await_news(self) -> None:
+        self._prompt.app.create_background_task(self._show_news())
+
+    async def _show_news(self) -> None:
+        """The prompt is lifted, and put back below the news with all that was typed."""
+        shown = self._session.status
+        while True:
+            await asyncio.sleep(_NEWS_SECONDS)
+            if self._session.news.waiting:
+                await run_in_terminal(self._session.catch_up)
+            if shown != self._session.status:
+                shown = self._session.status
+                self._prompt.app.invalidate()
 
     def _typed(self, buffer: Buffer) -> None:
         if buffer.text[:1] not in ("", "/", "!"):

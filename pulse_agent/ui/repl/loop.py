@@ -12,12 +12,13 @@ import click
 from pulse_agent.agent.clipping import one_line
 from pulse_agent.agent.events import Replied, Status
 from pulse_agent.errors import BadInput, ModelUnavailable, PulseError
+from pulse_agent.events import Question
 from pulse_agent.llm.budget import Usage
 from pulse_agent.llm.keys import redact
 from pulse_agent.ui.repl import commands, models
 from pulse_agent.ui.repl.display import Display, LiveDisplay
 from pulse_agent.ui.repl.session import Session
-from pulse_agent.ui.terminal import is_plain, say
+from pulse_agent.ui.terminal import is_plain, say, show
 
 
 def choose_display() -> Display:
@@ -26,14 +27,31 @@ def choose_display() -> Display:
 
 def chat(session: Session) -> int:
     """The exit code: 0 at a terminal; in a pipe, that of the last task that did not succeed."""
-    attended, exit_code = sys.stdin.isatty(), 0
+    attended = sys.stdin.isatty()
     _greet(session)
-    read = _reader(session)
-    while not session.finished:
+    try:
+        with session.news.following():
+            exit_code = _converse(session, attended)
+    finally:
+        if session.is_training:
+            session.runs.stop(session.runs.live, "the chat is ending", show)
+    session.news.poll()
+    session.catch_up()
+    if session.conversation.tasks:
+        say(f"To go on later: pulse chat --resume {session.conversation.id}", err=True, dim=True)
+    return 0 if attended else exit_code
+
+
+def _converse(session: Session, attended: bool) -> int:
+    read, exit_code = _reader(session), 0
+    while not (session.finished and _may_leave(session, attended)):
+        session.finished = False
         try:
+            session.catch_up()
             line = read().strip()
         except EOFError:
-            break
+            session.finished = True
+            continue
         except KeyboardInterrupt:
             if not attended:
                 raise
@@ -43,15 +61,29 @@ def chat(session: Session) -> int:
         exit_code = status.exit_code or exit_code
         if status is Status.INTERRUPTED and not attended:
             break
-    if session.conversation.tasks:
-        say(f"To go on later: pulse chat --resume {session.conversation.id}", err=True, dim=True)
-    return 0 if attended else exit_code
+    return exit_code
+
+
+def _may_leave(session: Session, attended: bool) -> bool:
+    """Leaving stops the chat's runs. So a person is asked, and a pipe waits for those that it began with /run."""
+    if not session.is_training:
+        return True
+    if not attended:
+        for started in session.runs.started.values():
+            started.job.wait(0 if started.by_agent else None)
+        return True
+    details = tuple(f"Run {run.id} is still going, and would end with this chat." for run in session.runs.live)
+    try:
+        return session.display.ask(Question("Stop the training and leave?", details)) is not False
+    except KeyboardInterrupt:
+        return False
 
 
 def _act(session: Session, line: str) -> Status:
     """Nothing that one line does may end the chat."""
     try:
         try:
+            session.catch_up()
             return _dispatch(session, line)
         finally:
             session.display.pause()

@@ -10,16 +10,23 @@ from pulse_agent.agent.conversation import Conversation
 from pulse_agent.agent.events import Result
 from pulse_agent.llm import library
 from pulse_agent.llm.budget import Budget
+from pulse_agent.llm.keys import redact
 from pulse_agent.project import Project
 from pulse_agent.ui.repl.display import Display
+from pulse_agent.ui.repl.news import RunNews
+from pulse_agent.ui.terminal import say, show
 
 if TYPE_CHECKING:
     from pulse_agent.agent.agent import Agent
+    from pulse_agent.agent.training import StartedRuns
     from pulse_agent.changes.journal import Journal
     from pulse_agent.config import Settings
+    from pulse_agent.safety.gate import Gate
 
 RunPulse = Callable[[Sequence[str], dict[str, Any]], None]
 """Runs a `pulse` command in this process, with the given settings laid over the usual ones."""
+
+_NOTED_LINES = 30
 
 
 @dataclass
@@ -31,9 +38,11 @@ class Session:
     conversation: Conversation = field(default_factory=Conversation)
     finished: bool = False
     _agent: Agent | None = None
+    _runs: StartedRuns | None = None
 
     def __post_init__(self) -> None:
         self.budget = Budget.from_settings(self.settings)
+        self.news = RunNews(self.project, lambda: self.settings)
 
     def ask(self, prompt: str) -> Result:
         self.warm_up()
@@ -45,7 +54,7 @@ class Session:
             self._agent = open_agent(
                 self.project, self.settings, self.display.emit, self.display.ask, self.budget, typed_by_user=True
             )
-        self._agent.conversation = self.conversation
+        self._agent.conversation, self._agent.runs = self.conversation, self.runs
         self.budget.renew()
         return self._agent.run(prompt)
 
@@ -72,6 +81,17 @@ class Session:
         self.conversation.note(text)
         self.save()
 
+    def catch_up(self) -> None:
+        """Tell the user and the model what the runs have done since last time."""
+        lines = self.news.take()
+        for text, style in lines:
+            say(text, err=True, **style)
+        if lines:
+            told = ["Pulse showed the user this news of their runs:", *(text for text, _ in lines[-_NOTED_LINES:])]
+            self.note(redact("\n".join(told), by_shape=True))
+        if self._runs:
+            self._runs.relay(show)
+
     def save(self) -> None:
         """A chat in which the model was never asked anything is not worth resuming."""
         if self.conversation.tasks:
@@ -84,6 +104,27 @@ class Session:
         return Journal(self.project, self.settings, self.display.emit)
 
     @property
+    def users_gate(self) -> Gate:
+        """What the user types passes the gate like all else, so that it can be undone, but they answer for it."""
+        from pulse_agent.safety.approval import HumanApprover
+        from pulse_agent.safety.gate import Gate
+
+        return Gate(self.project, self.settings, HumanApprover(self.display.ask), self.display.emit, self.display.ask)
+
+    @property
+    def runs(self) -> StartedRuns:
+        from pulse_agent.agent.training import StartedRuns
+
+        self._runs = self._runs or StartedRuns(outlive_tasks=True)
+        return self._runs
+
+    @property
+    def is_training(self) -> bool:
+        """Whether a run that was started in this chat is still going."""
+        return bool(self._runs and self._runs.live)
+
+    @property
     def status(self) -> str:
         spent = self.budget.spent
-        return f"{self.settings.model or 'no model'} | {spent.tokens:,} tokens | {spent.describe_cost()}"
+        parts = (self.settings.model or "no model", f"{spent.tokens:,} tokens", spent.describe_cost(), self.news.status)
+        return " | ".join(filter(None, parts))

@@ -10,8 +10,10 @@ import pexpect
 import pyte
 import pytest
 
+from pulse_agent.runs.store import RunStore
 from pulse_agent.ui.repl.live import split_finished
 from tests.support.model_server import Reply, call
+from tests.support.small_training import ENDLESS
 
 KEY = "sk-proj-" + "a1" * 20
 UP, CTRL_C, CTRL_D = "\x1b[A", "\x03", "\x04"
@@ -155,3 +157,27 @@ def test_a_plain_terminal_gets_no_escape_sequences(terminal, options):
 )
 def test_only_whole_blocks_of_markdown_are_finished(finished, rest):
     assert split_finished(finished + rest) == (finished, rest)
+
+
+def test_a_finding_comes_above_a_half_typed_line_and_leaving_asks_about_the_run(terminal, project):
+    Path("train.py").write_text(ENDLESS)
+    chat = terminal()
+    chat.enter("/run train.py", "Started run")
+    chat.see(", loss 0.")
+    chat.at_prompt()
+    chat.child.send("/findi")
+    chat.see("> /findi")
+    Path("diverge").touch()
+    chat.see("critical [non-finite]")
+    chat.until(lambda: chat.screen.display[chat.screen.cursor.y].rstrip() == "> /findi")
+    assert chat.text.count("> /findi") == 1
+    chat.child.send("ngs\r")
+    chat.until(lambda: chat.text.count("critical [non-finite]") == 2)
+
+    (run,) = RunStore(project.runs_dir).list()
+    chat.enter("/exit", "Stop the training and leave? [y/N]")
+    chat.child.send("n\r")
+    chat.at_prompt()
+    assert run.alive
+    chat.enter("/stop", f"Run {run.id}: stopped")
+    assert chat.leave() == 0
