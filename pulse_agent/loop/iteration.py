@@ -1,0 +1,142 @@
+"""One iteration: the agent works, and Pulse keeps or rejects what it did and tests its claim."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pulse_agent.agent import events as agent_events
+from pulse_agent.agent.agent import Agent
+from pulse_agent.agent.clipping import one_line
+from pulse_agent.agent.conversation import Conversation
+from pulse_agent.changes.wording import listed
+from pulse_agent.errors import ModelUnavailable
+from pulse_agent.llm.budget import BudgetSpent
+from pulse_agent.loop import briefing, environment, seeds
+from pulse_agent.loop.events import Status
+from pulse_agent.loop.judging import Judge
+from pulse_agent.loop.state import Attempt, Loop
+from pulse_agent.loop.store import Folder
+from pulse_agent.loop.worktree import Worktree
+from pulse_agent.tracing import Trace
+
+TRAILER = "Pulse-Loop"
+_ENDS_THE_LOOP: dict[agent_events.Status, type[BaseException]] = {
+    agent_events.Status.INTERRUPTED: KeyboardInterrupt,
+    agent_events.Status.UNAVAILABLE: ModelUnavailable,
+    agent_events.Status.OUT_OF_BUDGET: BudgetSpent,
+}
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str
+    verified: bool = False
+
+
+@dataclass
+class Iteration:
+    """It changes nothing in `loop`, so one that is cut short has simply not happened."""
+
+    loop: Loop
+    folder: Folder
+    tree: Worktree
+    agent: Agent
+    judge: Judge
+    trace: Trace
+    variables: Mapping[str, str]
+    """The environment of the agent's commands."""
+
+    def run(self) -> tuple[Attempt, Ending | None]:
+        with self.trace.phase("recall"):
+            notes = self.folder.notes()
+            prompt = briefing.prompt(self.loop, self.judge.frozen, notes)
+        with self.trace.phase("work"), environment.applied(self.variables):
+            self.agent.conversation = Conversation()
+            result = self.agent.run(prompt, goal=briefing.task(self.loop, notes))
+            if error := _ENDS_THE_LOOP.get(result.status):
+                raise error(result.problem)
+        with self.trace.phase("judge"):
+            answer = briefing.read_answer(result.text)
+            attempt = Attempt(number=self.loop.iteration, signal=answer.signal, summary=answer.summary)
+            if result.problem or not answer.signal:
+                attempt.error = result.problem
+                attempt.remarks.append(one_line(result.problem, 200) or "the reply had no signal")
+            self._keep_or_reject(attempt)
+            ending = self._test_claim(attempt)
+            if not ending and answer.signal == "BLOCKED":
+                ending = Ending(Status.BLOCKED, answer.reason or answer.summary or "It gave no reason.")
+                attempt.remarks.append(f"blocked: {ending.reason}")
+            self._report(attempt, ending, result.conversation)
+        return attempt, ending
+
+    def _keep_or_reject(self, attempt: Attempt) -> None:
+        loop, repository = self.loop, self.tree.repository
+        attempt.tree, too_large = self.tree.snapshot(loop.head)
+        if too_large:
+            attempt.remarks.append(f"too large to commit: {listed(too_large)}")
+        changes = repository.changes(loop.head, attempt.tree)
+        if not changes:
+            return
+        self.folder.diff(attempt.number).write_bytes(repository.diff(loop.head, attempt.tree))
+        attempt.files, attempt.outcome = [change.name for change in changes], "rejected"
+        if objection := self.judge.objection(commit := self._commit(attempt), changes):
+            attempt.remarks.append(objection)
+            attempt.error = f"The whole change was taken back, because {objection}"
+            return
+        if loop.plan.metric and loop.baseline:
+            restored = {change.name: content for change in changes if (content := seeds.with_seeds_restored(change))}
+            if restored:
+                for name, content in restored.items():
+                    (self.tree.top / name).write_bytes(content)
+                attempt.tree = self.tree.snapshot(loop.head)[0]
+                attempt.remarks.append("its change of seed was left out")
+                commit = self._commit(attempt)
+            comparison = self.judge.compare(loop.plan.metric, commit, loop.baseline.noise)
+            attempt.values, attempt.error = comparison.values, comparison.error or attempt.error
+            attempt.remarks.append(comparison.reason)
+            if not comparison.wins:
+                return
+        attempt.outcome, attempt.commit = "kept", commit
+
+    def _commit(self, attempt: Attempt) -> str:
+        subject = one_line(attempt.summary, 72) or f"Change {listed(attempt.files)}"
+        details = [attempt.summary] * (len(attempt.summary) > len(subject))
+        goal = f"Goal: {one_line(self.loop.plan.goal, 400)}"
+        message = "\n\n".join([subject, *details, goal, f"{TRAILER}: {self.loop.id}, iteration {attempt.number}"])
+        return self.tree.repository.commit(attempt.tree, self.loop.head, message)
+
+    def _test_claim(self, attempt: Attempt) -> Ending | None:
+        """A metric that reaches its target needs no claim."""
+        plan, goal = self.loop.plan, self.loop.plan.metric
+        reached = bool(goal and goal.is_met_by(attempt.values if attempt.commit else self.loop.best_values))
+        claimed = attempt.signal == "COMPLETE" and attempt.outcome != "rejected"
+        if not claimed and not (reached and attempt.commit):
+            return None
+        proofs = []
+        if goal and goal.target is not None:
+            if not reached:
+                attempt.remarks.append(f"not complete: {goal.name} has not reached {goal.target:g}")
+                return None
+            proofs.append(f"{goal.name} reached its target of {goal.target:g}.")
+        if plan.check:
+            if failure := self.judge.failure_of(plan.check, attempt.commit or self.loop.head):
+                attempt.remarks.append("not complete: the check failed")
+                attempt.error = f"The check `{plan.check}` failed. {failure}"
+                return None
+            proofs.append("The check passed.")
+        attempt.remarks.append("complete" if proofs else "complete, but unverified")
+        unverified = "The result is unverified: the agent says that the goal is met, and there is no check."
+        return Ending(Status.COMPLETE, " ".join(proofs) or unverified, verified=bool(proofs))
+
+    def _report(self, attempt: Attempt, ending: Ending | None, conversation: str | None) -> None:
+        done = ending is not None and ending.status is Status.COMPLETE
+        self.trace.judged(
+            f"{self.loop.id}/{attempt.number}",
+            "success" if done else "partial_success" if attempt.commit else "failure",
+            causes=[self.loop.head, *filter(None, [conversation])],
+            outcome=attempt.outcome,
+            commit=attempt.commit,
+            values=attempt.values,
+        )
