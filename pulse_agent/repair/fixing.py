@@ -81,6 +81,7 @@ def _prove_rule_fixes(
     paths: Sequence[str], select: Sequence[str] | None, gate: Gate, bench: Bench, trace: Trace
 ) -> Repair:
     from pulse_agent.repair.proof import prove, signal_outcome, trial_of
+    from pulse_agent.repair.rates import with_tried_rates
 
     with trace.phase("repair"):
         proposal = propose(paths, reviewer(gate, paths), select)
@@ -93,7 +94,7 @@ def _prove_rule_fixes(
             "Nothing was changed. Name a folder that holds it with --project, or leave out --run."
         )
     with trace.phase("judge"):
-        proof = prove(proposal, bench)
+        proof = prove(with_tried_rates(proposal, bench), bench)
         kept, trial = proof.kept, trial_of(proof.kept, bench, "as it now is")
         change = carry_out(kept, gate)
         for found, comparison in proof.rolled_back:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import mllint
@@ -27,11 +28,13 @@ class Proposal:
     """Findings whose fix failed verification, and why."""
     problems: list[str]
     """One line for each file that could not be read or cannot be written."""
+    retouched: Mapping[bytes, bytes] = field(default_factory=dict)
+    """For lines that the fixes wrote, what a trial found to be better."""
 
     @property
     def edits(self) -> list[FileEdit]:
         after = {path: content for step in self.steps for path, content in step.after.items()}
-        return [FileEdit(path, before, after[path]) for path, before in self._originals().items()]
+        return [FileEdit(path, before, self._retouch(after[path])) for path, before in self._originals().items()]
 
     @property
     def fixed(self) -> list[mllint.Diagnostic]:
@@ -52,7 +55,10 @@ class Proposal:
         fixed, originals = self.fixed, self._originals()
         wanted = {_identity(fixed[index]) for index in indexes}
         part = propose(self.paths, lambda step: _identity(_at_original_line(step, originals)) in wanted, self.select)
-        return replace(part, problems=self.problems)
+        return replace(part, problems=self.problems, retouched=self.retouched)
+
+    def _retouch(self, content: bytes) -> bytes:
+        return re.sub(rb"[^\r\n]+", lambda line: self.retouched.get(line[0], line[0]), content)
 
     def _originals(self) -> dict[Path, bytes]:
         originals: dict[Path, bytes] = {}

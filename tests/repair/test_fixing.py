@@ -72,6 +72,13 @@ def test_of_several_fixes_the_harmful_one_is_found_and_rolled_back(pulse):
     assert "zero_grad" not in Path("train.py").read_text()
 
 
+def test_a_learning_rate_is_chosen_by_trial(pulse):
+    source = RELIES_ON_THE_BUG.replace("SGD", "Adam").replace("losses.append(loss)", "optimizer.zero_grad()")
+    Path("train.py").write_text(source.replace("0.0005", "0.0"))
+    assert fixed(pulse, "--yes")[1]["trial"]["verdict"] == "better"
+    assert Path("train.py").read_text() == source.replace("0.0005", "0.01")
+
+
 def test_a_model_mends_what_no_rule_knows_and_a_bad_edit_is_undone(pulse, model_server):
     Path("train.py").write_text(UPHILL)
     model_server.script(
