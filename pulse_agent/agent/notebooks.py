@@ -11,6 +11,7 @@ from typing import Any
 
 from mllint.source import SourceError, parse
 from mllint.source.notebook import json_members
+from pulse_agent.changes.edit import FileEdit
 from pulse_agent.changes.patcher import Document, replace_in_text
 from pulse_agent.errors import BadInput, Refused
 
@@ -123,6 +124,17 @@ class Notebook:
     def _with_cells(self, cells: list[dict[str, Any]]) -> bytes:
         """Laid out as Jupyter saves it."""
         return self.document.encode(json.dumps({**self._stored(), "cells": cells}, indent=1, ensure_ascii=False) + "\n")
+
+
+class CellEdit(FileEdit):
+    """Its diff is of the cells' text. That of the JSON is hard to judge, and would send outputs to the approver."""
+
+    def diff(self, label: str) -> str:
+        before, after = (
+            content and Notebook.decode(content, label).text.encode(errors="replace")
+            for content in (self.before, self.after)
+        )
+        return FileEdit(self.path, before, after).diff(label)
 
 
 def _laid_out_like(original: str, source: str) -> str:

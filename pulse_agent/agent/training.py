@@ -80,6 +80,11 @@ class StartedRun:
     recorded: threading.Event = field(default_factory=threading.Event)
     """Set once the run has ended, and what it wrote is in the history."""
 
+    @property
+    def has_ended(self) -> bool:
+        """The run's own record says so a moment before the job does."""
+        return self.job.wait(0) is not None or self.job.run.info.outcome is not None
+
 
 class StartedRuns:
     """A thread sees each run to its end. Its events wait for `relay`, because only the main thread may draw."""
@@ -121,7 +126,7 @@ class StartedRuns:
 
     @property
     def live(self) -> list[Run]:
-        return [run for run, started in self.started.items() if started.job.wait(0) is None]
+        return [run for run, started in self.started.items() if not started.has_ended]
 
     def watcher(self, run: Run, settings: Settings) -> RunWatcher:
         """Kept, so that a second look at a long run reads only what is new."""
@@ -131,8 +136,8 @@ class StartedRuns:
 
     def relay(self, emit: Emit) -> None:
         """Pass on what has happened. Afterwards, every run that has ended is in the history."""
-        for run, started in self.started.items():
-            while not started.recorded.is_set() and not run.alive:
+        for started in self.started.values():
+            while not started.recorded.is_set() and started.has_ended:
                 started.recorded.wait(0.1)
         while not self._events.empty():
             emit(self._events.get())
@@ -143,8 +148,10 @@ class StartedRuns:
             self.started[run].job.stop(why)
         for run in runs:
             emit(Notice(f"Stopping run {run.id}, because {why}. `pulse report {run.id}` shows it.", warning=True))
-        for run in runs:
-            self.started[run].job.wait()
+        # After another Ctrl-C they end all the same, unawaited.
+        with contextlib.suppress(KeyboardInterrupt):
+            for run in runs:
+                self.started[run].job.wait()
         self.relay(emit)
 
     def _quiet(self, gate: Gate) -> Gate:

@@ -24,6 +24,7 @@ from pulse_agent.ui.terminal import say
     "--resume", is_flag=False, flag_value="", metavar="[ID]", help="Go on with the last conversation, or with ID."
 )
 @click.option("--list", "list_saved", is_flag=True, help="List the saved conversations, newest first.")
+@click.option("--audits/--no-audits", default=None, help="Let the model audit the runs that this chat starts.")
 @model_options
 @project_option
 @click.pass_context

@@ -27,7 +27,7 @@ def test_a_task_runs_tools_until_a_reply_has_none_and_is_undone_as_one(agent, mo
     result = working.run("lower the rate")
     assert (result.status, result.text, result.turns) == (Status.DONE, "Lowered it.", 3)
     assert (result.changed, result.usage.calls) == (("a.py", "out.txt"), 4)
-    assert model_server.requests[0].tools == ["read", "search", "list", "edit", "write", "shell", "lint"]
+    assert model_server.requests[0].tools[:7] == ["read", "search", "list", "edit", "write", "shell", "lint"]
     assert (project.root / "a.py").read_text() == "lr = 0.1\n"
     working.gate.journal.undo(whole_group=True)
     assert (project.root / "a.py").read_text() == "lr = 10\n"
@@ -246,3 +246,13 @@ def test_a_mention_is_found_from_the_users_folder(agent, model_server, project, 
     agent().run('why does @torch.no_grad() break @"my run.py"?')
     assert model_server.requests[0].last.endswith('?\n\n<file path="exp/my run.py">\n1\tNEAR = 1\n</file>')
     assert "The user is in exp" in model_server.requests[0].text
+
+
+def test_the_approver_sees_a_notebooks_cells_and_none_of_its_outputs(agent, project, model_server):
+    cell = {"cell_type": "code", "outputs": [{"text": "PATIENT 17"}], "source": ["lr = 10\n"]}
+    (project.root / "a.ipynb").write_text(json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}))
+    changes = [call("edit", path="a.ipynb", old="10", new="1"), call("write", path="a.ipynb", content="x = 2", cell=2)]
+    model_server.script(*changes, "Done.")
+    agent().run("lower the rate")
+    edited, added = (request.text for request in model_server.approvals)
+    assert ("+lr = 1" in edited, "+x = 2" in added, "PATIENT" in edited + added) == (True, True, False)

@@ -5,7 +5,6 @@ import pytest
 from pulse_agent.agent.assembly import open_agent
 from pulse_agent.agent.conversation import Conversation
 from pulse_agent.agent.remembering import memory_context
-from pulse_agent.agent.tools.memory import ProposeMemory
 from pulse_agent.config import load_settings
 from pulse_agent.events import ignore
 from pulse_agent.memory.record import Status
@@ -19,10 +18,7 @@ def statuses(project):
 
 @pytest.fixture
 def agent(project, model_server):
-    agent = open_agent(project, load_settings(project, {"memory_timeout": 60}), ignore)
-    agent.tools = [*(tool for tool in agent.tools if tool.name != ProposeMemory.name), ProposeMemory()]
-    agent.context = [memory_context(agent.gate, typed_by_user=True)]
-    return agent
+    return open_agent(project, load_settings(project, {"memory_timeout": 60}), ignore, typed_by_user=True)
 
 
 def test_the_model_is_given_what_bears_on_the_prompt_and_otherwise_nothing(agent, project, model_server):

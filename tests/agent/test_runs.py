@@ -88,6 +88,7 @@ def test_only_someone_elses_run_needs_approval_to_stop(agent, project, model_ser
             model_server.verdicts("DENY not asked for")
             working.run("tidy up")
             assert sorted(statuses(project)) == ["running", "stopped"]
+            assert "KeyboardInterrupt" not in model_server.requests[-1].text
             (request,) = model_server.approvals
             assert "the agent did not start" in request.text
             assert f"stop run {theirs.id}" in json.dumps(agent_log.read(project))
@@ -127,3 +128,25 @@ def test_a_trial_compares_with_the_code_before_the_tasks_edits(agent, project, m
     working.run("go on")
     assert all(part in outputs(events)[-1] for part in ("Verdict: crashed", "ZeroDivisionError"))
     assert (statuses(project), Path("model.pt").exists()) == ([], False)
+
+
+def test_ctrl_c_stops_the_tasks_run_and_undo_takes_back_both_it_and_an_edit_made_meanwhile(
+    agent, project, model_server
+):
+    original = f'open("model.pt", "w").write("new")\n{ENDLESS}'
+    Path("train.py").write_text(original)
+    Path("model.pt").write_text("old")
+    Path("diverge").touch()
+    working = agent()
+    working.runs.outlive_tasks = True
+
+    def interrupt_after_the_edit(event):
+        if isinstance(event, ToolReturned) and event.name == "edit":
+            raise KeyboardInterrupt
+
+    working.gate.emit = interrupt_after_the_edit
+    model_server.script(call("start_run", command="train.py"), call("edit", path="train.py", old="0.05", new="0.06"))
+    assert (working.run("train").status, statuses(project)) == (Status.INTERRUPTED, ["stopped"])
+    assert Path("model.pt").read_text() == "new"
+    working.gate.journal.undo(whole_group=True)
+    assert (Path("model.pt").read_text(), Path("train.py").read_text()) == ("old", original)

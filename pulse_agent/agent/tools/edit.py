@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from pulse_agent.agent.notebooks import Notebook, is_notebook
+from pulse_agent.agent.notebooks import CellEdit, Notebook, is_notebook
 from pulse_agent.agent.task import Task
 from pulse_agent.agent.tools.changing import change_file
 from pulse_agent.agent.tools.tool import Arguments, Tool
@@ -32,6 +32,6 @@ class Edit(Tool[EditArguments]):
             if not is_notebook(path) or (before := read_content(path, label)) is None:
                 return replace_in_file(path, arguments.old, arguments.new, label)
             after = Notebook.decode(before, label).replace(arguments.old, arguments.new, arguments.cell)
-            return FileEdit(path, before, after)
+            return CellEdit(path, before, after)
 
         return change_file(task, task.locate(arguments.path, to_write=True), plan, quotes=True)

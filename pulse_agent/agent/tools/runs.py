@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,8 @@ from pulse_agent.runs.store import RunStore
 from pulse_agent.safety.assessment import Kind, Reason
 
 MOST_RUNS = 15
+_INTERRUPTION = re.compile(r"Traceback \(most recent call last\):\s*\n(?: .*\n)*KeyboardInterrupt\s*\Z")
+"""How a stopped script ends, which a model would take for a crash."""
 _WAIT = "Seconds to wait for its end or a new finding."
 _RUN = "An id or a name. By default, the newest."
 
@@ -152,10 +155,9 @@ def _is_alarming(event: Event) -> bool:
 
 def _overview(run: Run, report: Report, task: Task) -> Iterator[str]:
     output, failed = output_text(run, 20_000), report.status in ("failed", "lost")
-    reason = run.info.stop_reason
     yield f"{run_wording.heading(report)}; {run_wording.command_line(report.command)}"
-    if reason:
-        yield f"Why it was stopped: {reason}."
+    if report.status == "stopped":
+        output = _INTERRUPTION.sub("", output)
     yield from run_wording.summary(report, task.project)
     yield from run_wording.last_output(output, 25 if failed else 4)
     sandbox = task.runs.started[run].sandbox if run in task.runs.started else None

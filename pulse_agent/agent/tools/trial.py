@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from pydantic import Field
 
@@ -13,11 +15,25 @@ from pulse_agent.agent.training import TrainingCommand
 from pulse_agent.brain.wording import facts_of
 from pulse_agent.changes.edit import FileEdit
 from pulse_agent.changes.wording import listed
+from pulse_agent.events import Event
 from pulse_agent.safety.assessment import Kind, Reason
 from pulse_agent.trials.edits import edits_of, try_edits
 from pulse_agent.trials.trial import DEFAULT_SECONDS, Bench, Trial
+from pulse_agent.trials.verdict import Comparison
 
 _CHANGES_SEARCHED = 500
+
+
+@dataclass(frozen=True)
+class TrialJudged(Event):
+    type = "verdict"
+    comparison: Comparison
+
+    def describe(self) -> str:
+        return f"{self.comparison.verdict.capitalize()}: {self.comparison.summary}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.type, **self.comparison.to_json()}
 
 
 class TrialArguments(Arguments):
@@ -46,10 +62,7 @@ class RunTrial(Tool[TrialArguments]):
             task.require_approval(f"trial of: {command.text}", Reason(Kind.OUTSIDE, risk))
         edits = _latest_edits(task)
         with gate.performing(clearance):
-            lines = list(_compared(edits, bench, task) if edits else _once(bench, task))
-        # A verdict on trainings that the budget cut off would mislead.
-        task.budget.check_time()
-        return "\n".join(lines)
+            return "\n".join(_compared(edits, bench, task) if edits else _once(bench, task))
 
 
 def _latest_edits(task: Task) -> list[FileEdit]:
@@ -64,6 +77,8 @@ def _latest_edits(task: Task) -> list[FileEdit]:
 
 def _compared(edits: list[FileEdit], bench: Bench, task: Task) -> Iterator[str]:
     comparison, after = try_edits(edits, bench)
+    task.budget.check_time()  # A verdict on trainings that the budget cut off would mislead.
+    task.gate.emit(TrialJudged(comparison))
     yield f"Verdict: {comparison.verdict}. {comparison.summary}"
     yield f"Compared with {listed([task.project.label(edit.path) for edit in edits])} as before the edits."
     yield from _described(after, task)

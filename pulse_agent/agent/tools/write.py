@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from pulse_agent.agent.notebooks import Notebook, is_notebook
+from pulse_agent.agent.notebooks import CellEdit, Notebook, is_notebook
 from pulse_agent.agent.task import Task
 from pulse_agent.agent.tools.changing import change_file
 from pulse_agent.agent.tools.tool import Arguments, Tool
@@ -42,10 +42,10 @@ def _write_notebook(path: Path, label: str, arguments: WriteArguments) -> FileEd
     before = read_content(path, label)
     notebook = Notebook.decode(before or b"", label)
     if arguments.cell:
-        return FileEdit(path, before, notebook.with_source(arguments.cell, arguments.content))
+        return CellEdit(path, before, notebook.with_source(arguments.cell, arguments.content))
     if notebook.cells:
         raise Refused(f"{label}: writing the whole notebook would lose its outputs. Give `cell`, or use `edit`.")
     if arguments.content.lstrip().startswith("{"):
         Notebook.decode(arguments.content.encode(), label)
         return rewrite_file(path, arguments.content, label)
-    return FileEdit(path, before, notebook.filled(arguments.content))
+    return CellEdit(path, before, notebook.filled(arguments.content))

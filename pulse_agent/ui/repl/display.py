@@ -136,10 +136,23 @@ def _show(event: Event) -> None:
         case ToolReturned(outcome="ok"):
             for line in _gist(event):
                 say(f"  {line}", err=True, dim=True)
+        case Event(type="verdict"):
+            _show_trial(event)
+        case Event(type="trial" | "run_started"):
+            say(event.describe(), err=True, dim=True)
         case Notice():
             terminal.show(event)
         case _ if text := event.describe():
             say(text, err=True, fg="green" if text.startswith("Approved") else "yellow")
+
+
+def _show_trial(event: Event) -> None:
+    """Both curves. A pipe's standard output is for replies, so there the tool's own words have to do."""
+    from pulse_agent.agent.tools.trial import TrialJudged
+    from pulse_agent.ui.fixes import show_comparison
+
+    if isinstance(event, TrialJudged) and sys.stdout.isatty():
+        show_comparison(event.comparison)
 
 
 def _gist(event: ToolReturned) -> list[str]:

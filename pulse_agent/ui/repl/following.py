@@ -13,6 +13,7 @@ from pulse_agent.brain.watcher import RunWatcher
 from pulse_agent.brain.wording import facts_of, number
 from pulse_agent.config import Settings
 from pulse_agent.events import Event
+from pulse_agent.llm import keys
 from pulse_agent.project import Project
 from pulse_agent.runs.reader import output_text
 from pulse_agent.runs.run import Run
@@ -30,7 +31,9 @@ class FollowedRun:
         self._watcher = RunWatcher(run, settings)
         self._audits: list[Event] = []
         is_ours = run.info.pid == os.getpid()
-        wanted = settings.model_copy(update={"audits": settings.audits and is_ours})
+        # A scheduled audit is made by another process, and a pasted key never leaves this one.
+        has_pasted_key = keys.pasted((settings.model or "").partition("/")[0])
+        wanted = settings.model_copy(update={"audits": settings.audits and is_ours and not has_pasted_key})
         self._auditor = Auditor(project, run, wanted, self._audits.append)
         self._announcer = Announcer()
         self._caught_up = False

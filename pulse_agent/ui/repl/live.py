@@ -32,14 +32,15 @@ class LiveReply:
 
     def add(self, text: str) -> None:
         finished, self._pending = split_finished(self._pending + text)
+        if finished:
+            # Printing beside a running view leaves lines of it behind, if rich's thread redraws it meanwhile.
+            self._erase()
+            self._print(finished)
         self._start()
-        self._print(finished)
 
     def stop(self) -> None:
         pending, self._pending = self._pending, ""
-        if live := self._live:
-            self._live = None
-            live.stop()
+        self._erase()
         self._print(pending)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -60,6 +61,11 @@ class LiveReply:
                 redirect_stderr=False,
             )
             self._live.start(refresh=True)
+
+    def _erase(self) -> None:
+        if live := self._live:
+            self._live = None
+            live.stop()
 
     def _print(self, text: str) -> None:
         if text.strip():
