@@ -268,6 +268,9 @@ def _unfilled(machine: Machine, parameter: ast.arg, default: ast.expr | None, ce
         if getattr(value, "value", value) is not None:
             return soften(value)
     annotation = parameter.annotation
-    if getattr(annotation, "id", "") in machine.scope.module.deferred:
-        annotation = None  # Only the libraries' types say anything, and reading the project's own costs a file.
-    return Unknown(parameter.arg, machine.value(annotation) if type(annotation) in (ast.Name, ast.Attribute) else None)
+    if (
+        not isinstance(annotation, ast.Name | ast.Attribute)
+        or getattr(annotation, "id", "") in machine.scope.module.deferred
+    ):
+        return Unknown(parameter.arg)  # Only the libraries' types say anything; the project's own would cost a file.
+    return Unknown(parameter.arg, machine.value(annotation))

@@ -86,6 +86,8 @@ def _apply(function: Callable[..., Any], operands: list[Any]) -> Any:
 
 
 def truth(value: Value | None, *, firm: bool = False, depth: int = 0) -> bool | None:
+    if isinstance(value, Call) and value.name.startswith("torch.optim.") and _is_object(value):
+        return True
     found = constant(value, firm=firm, depth=depth)
     return None if found is UNKNOWN else bool(found)
 

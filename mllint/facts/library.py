@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from mllint.facts.calls import BUILT, FUNCTIONS, METHODS, Model, invoke
 from mllint.facts.constants import options, text
-from mllint.facts.expressions import element, item, store_attribute
+from mllint.facts.containers import element, item
+from mllint.facts.expressions import store_attribute
 from mllint.facts.machine import Machine, any_of, soften
 from mllint.facts.names import Super, attribute
 from mllint.facts.values import Attr, Call, Dict, Function, Instance, Record, Seq, Unknown, Value
@@ -176,14 +177,14 @@ def layers_of(sequential: Call) -> list[Value]:
 
 
 @models(FUNCTIONS, "torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
-def _spawn(machine: Machine, call: Call) -> Value | None:
-    return _launch(machine, call, call.argument(0, "fn"), [Unknown("rank")], call.argument(1, "args"))
+def _spawn(machine: Machine, call: Call) -> None:
+    _launch(machine, call, call.argument(0, "fn"), [Unknown("rank")], call.argument(1, "args"))
 
 
 @models(FUNCTIONS, "*.Process", "*.Thread", "*.notebook_launcher")
-def _process(machine: Machine, call: Call) -> Value | None:
+def _process(machine: Machine, call: Call) -> None:
     target = call.kwargs.get("target") or call.argument(0, "function")
-    return _launch(machine, call, target, [], call.argument(None, "args"))
+    _launch(machine, call, target, [], call.argument(None, "args"))
 
 
 def _launch(machine: Machine, call: Call, target: Value | None, first: list[Value], rest: Value | None) -> None:

@@ -1,4 +1,4 @@
-"""What can be told about a file without interpreting it. It is worked out once, however many scripts import the file."""
+"""What can be told about a file without interpreting it. It is worked out once for all who import the file."""
 
 from __future__ import annotations
 

@@ -73,7 +73,8 @@ def _callers_first(functions: list[Function], mentions: Mapping[str, int]) -> li
         called = mentions[name] > 1 and name not in ("main", "train", "fit", "run")
         return name in ("forward", "__init__", "__call__"), called, bool(function.owner), name not in _FIRST_HOOKS
 
-    return sorted(functions[::-1], key=rank)
+    last_first = functions[::-1]  # Callers tend to stand below what they call.
+    return sorted(last_first, key=rank)
 
 
 def _run_alone(machine: Machine, function: Function, latest: dict[Class, Instance]) -> list[Root]:

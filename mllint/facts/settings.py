@@ -118,7 +118,7 @@ def _instantiate(machine: Machine, call: Call) -> Value | None:
     if not target or "_partial_" in fields:
         return None
     first, *rest = target.split(".")
-    callee = machine.imports.top_level(first, machine.scope.module) or machine.ref(first)
+    callee: Value = machine.imports.top_level(first, machine.scope.module) or machine.ref(first)
     for part in rest:
         callee = attribute(machine, callee, part)
     return invoke(machine, call.node, callee, call.args[1:], {**fields, **call.kwargs})

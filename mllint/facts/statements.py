@@ -6,12 +6,14 @@ import ast
 
 from mllint.facts.calls import invoke
 from mllint.facts.constants import truth
+from mllint.facts.containers import element
 from mllint.facts.context import Branch, Loop, With
-from mllint.facts.expressions import assign, element, operate
+from mllint.facts.expressions import assign, operate
 from mllint.facts.machine import Machine, Writes, reads, soften
+from mllint.facts.names import attribute
 from mllint.facts.outline import bound_names, is_main_guard, walk_statements
 from mllint.facts.scopes import Scope
-from mllint.facts.values import NONE, Attr, Class, Const, Exit, Function, Seq, Unknown, Value
+from mllint.facts.values import NONE, Attr, Class, Const, Exit, Function, Instance, Seq, Unknown, Value
 
 MEANT_AS_CALLS = ("zero_grad", "step", "backward", "eval", "train", "update", "cuda")
 _MAX_UNROLLED = 3
@@ -136,15 +138,23 @@ def _try(machine: Machine, node: ast.Try) -> bool:
 
 @reads(ast.With, ast.AsyncWith)
 def _with(machine: Machine, node: ast.With) -> bool:
+    managers = []
     for clause in node.items:
-        manager = machine.value(clause.context_expr)
+        managers.append(manager := machine.value(clause.context_expr))
+        entered = _call_own(machine, clause.context_expr, manager, "__enter__")
         if clause.optional_vars:
-            assign(machine, clause.optional_vars, manager)
+            assign(machine, clause.optional_vars, entered or manager)
         machine.enter(With(node, manager))
     ended = machine.run(node.body)
-    for _ in node.items:
+    for clause, manager in zip(node.items[::-1], managers[::-1], strict=True):
         machine.leave()
+        _call_own(machine, clause.context_expr, manager, "__exit__")
     return ended
+
+
+def _call_own(machine: Machine, node: ast.expr, manager: Value, name: str) -> Value | None:
+    method = attribute(machine, manager, name) if isinstance(manager, Instance) else None
+    return invoke(machine, node, method, [], {}, exact=False) if isinstance(method, Function) else None
 
 
 @reads(ast.For, ast.AsyncFor)

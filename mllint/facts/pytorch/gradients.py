@@ -10,7 +10,7 @@ from mllint.facts.context import Frame, With, between, exclusive, root_of, withi
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.networks import enclosing_calls
-from mllint.facts.values import Attr, Call, Event, GradientRead, Instance, Item, Op, Ref, Store, Unknown, Value
+from mllint.facts.values import Attr, Call, Event, GradientRead, Instance, Item, Op, Ref, Seq, Store, Unknown, Value
 from mllint.facts.vocabulary import words
 
 _NO_GRAD = ("torch.no_grad", "torch.inference_mode", "torch.autograd.no_grad")
@@ -75,6 +75,8 @@ def grad_enabled(event: Event) -> bool | None:
                 name = manager.name if isinstance(manager, Call | Ref) else ""
                 if name in _NO_GRAD:
                     return False if manager is frame.manager else None
+                if isinstance(manager, Seq):  # A context manager of the project's own may switch gradients off.
+                    return None
                 if name == "torch.enable_grad":
                     return True
                 if name.endswith("set_grad_enabled") and isinstance(manager, Call):

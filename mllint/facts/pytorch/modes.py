@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from typing import NamedTuple
 
 from mllint.facts.constants import truth
 from mllint.facts.context import Loop, always_apart, between, conditions, exclusive, frames, root_of, within
 from mllint.facts.index import Facts, derived
 from mllint.facts.names import Super
-from mllint.facts.pytorch.networks import applied, holds
+from mllint.facts.pytorch.networks import applied, applied_models, holds, is_module
 from mllint.facts.values import Call, Event, Exit, Value
 
 _MAX_SWITCHES = 64
@@ -36,8 +37,14 @@ def switches(facts: Facts) -> list[Switch]:
         if call.target and not any(inner.method == call.method for inner in _super_calls_in(facts, call)):
             continue  # The project's own `train()`, unless it passes the mode on.
         training = call.method == "train" and (mode is None or truth(mode, firm=True))
-        found.append(Switch(call, call.receiver, training))
+        # What follows the `yield` of a context manager happens later, at the end of the caller's block.
+        found.append(Switch(call, call.receiver, None if _follows_yield(facts, call) else training))
     return found
+
+
+def _follows_yield(facts: Facts, call: Call) -> bool:
+    earlier = between(facts.of_kind(Exit), 0, call.order)[-8:] if call.scope.yields else ()
+    return any(one.scope is call.scope and isinstance(one.node, ast.Yield) for one in earlier)
 
 
 def _super_calls_in(facts: Facts, call: Call) -> list[Call]:
@@ -92,3 +99,11 @@ def _leaves(facts: Facts, switch: Switch, loop: Loop) -> bool:
         if ends and leaving.scope is loop.scope and not conditions(leaving, switch.call):
             return True
     return False
+
+
+def may_affect(facts: Facts, switch: Switch, model: Value) -> bool:
+    """A switch on a part of the model, or on an unknown object that is never applied itself and so may be it."""
+    if holds(facts, switch.model, model):
+        return False
+    anonymous = not is_module(switch.model) and switch.model not in applied_models(facts)
+    return anonymous or holds(facts, model, switch.model)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mllint.facts.constants import constant, is_none, number, truth
-from mllint.facts.pytorch.networks import layer_kind
 from mllint.facts.pytorch.outputs import operand, operation
 from mllint.facts.values import Attr, Call, Const, Item, Op, Seq, Value
 from mllint.facts.vocabulary import words
@@ -53,7 +52,7 @@ def _length(value: Value | None) -> int | None:
 def _sizes(given: list[Value]) -> Shape | None:
     if len(given) == 1 and isinstance(given[0], Seq):
         return tuple(map(_length, given[0].items)) if given[0].exact else None
-    if len(given) == 1 and number(given[0]) is None:
+    if len(given) == 1 and number(given[0]) is None and getattr(given[0], "name", "") != "builtins.len":
         return None  # It may be a whole shape.
     return tuple(map(_length, given)) or None
 
@@ -69,10 +68,8 @@ def _of_call(call: Call, infer: Infer) -> Shape | None:
     if name in ("view", "reshape"):
         return _sizes(call.args if call.receiver else call.args[1:])
     if name == "Linear" and isinstance(call.callee, Call):
-        before = infer(operand(call)) or (None, None)  # Batches of vectors, unless the code shows otherwise.
-        return (*before[:-1], _length(call.callee.argument(1, "out_features")))
-    if layer_kind(call.callee) == "Sequential":
-        return None
+        inputs = infer(operand(call)) or (None, None)  # Batches of vectors, unless the code shows otherwise.
+        return (*inputs[:-1], _length(call.callee.argument(1, "out_features")))
     if name in ("flatten", "ravel") and len(call.inputs) == (not call.receiver):
         return (None,)
     before = infer(operand(call)) if name in _SAME or name in _BY_AXIS else None
@@ -140,6 +137,9 @@ def _of_item(item: Item, infer: Infer) -> Shape | None:
             after.append(before[0] if all(map(is_none, index.operands)) else None)
             before = before[1:]
         elif before and number(index) is not None:
+            before = before[1:]
+        elif before and len(infer(index) or ()) == 1:
+            after.append(None)
             before = before[1:]
         else:
             return None

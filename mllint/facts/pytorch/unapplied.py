@@ -53,7 +53,7 @@ def _after_clearing(facts: Facts) -> Iterator[tuple[Value, Backward]]:
 
 
 def _applies(update: Update, backward: Backward, optimizer: Value) -> bool:
-    """Whether a step may follow a backward pass and use its gradients; another optimizer that starts afresh does not."""
+    """Whether a step may use a backward pass's gradients; another optimizer that starts afresh does not."""
     if exclusive(backward.call, update.step):
         return False
     return same(update.optimizer, optimizer) or not between(update.clears, backward.order, update.order)

@@ -20,7 +20,7 @@ from mllint.facts.context import (
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.gradients import Backward, backwards
-from mllint.facts.pytorch.networks import forwards, is_model, is_module, overlap
+from mllint.facts.pytorch.networks import enclosing_calls, forwards, is_model, is_module, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, is_scaler, is_scheduler, owners
 from mllint.facts.spelling import argument_text, name_hint, receiver_text
 from mllint.facts.values import Attr, Call, Dict, Event, Function, Instance, Item, Op, Seq, Store, Value
@@ -80,12 +80,21 @@ class Update:
     def clears(self) -> list[Event]:
         """What may clear this optimizer's gradients in its loop."""
         found = filter(self._may_be_cleared_by, within(clearings(self._facts), self.span))
-        return [event for event in found if not always_apart(event, self.step, self.span)]
+        return [event for event in found if not self._is_off_path(event)]
+
+    def _is_off_path(self, clearing: Event) -> bool:
+        """Whether it only runs under another setting, or when a batch is given up."""
+        if not exclusive(clearing, self.step):
+            return False
+        later = between(backwards(self._facts), clearing.order, self.span.end)
+        return always_apart(clearing, self.step, self.span) or all(exclusive(clearing, one.call) for one in later)
 
     def is_surely_cleared_by(self, event: Event) -> bool:
         cleared = event.receiver if isinstance(event, Call) else None
         if cleared is None or same(cleared, self.optimizer):
             return cleared is not None
+        if any(call.receiver is self.optimizer for call in enclosing_calls(event)):  # A wrapper's own `zero_grad`.
+            return True
         return any(overlap(self._facts, cleared, owner) for owner in owners(self.optimizer))
 
     def _may_be_cleared_by(self, event: Event) -> bool:

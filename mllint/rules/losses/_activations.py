@@ -12,15 +12,16 @@ from mllint.facts.context import Invocation, between, frames, root_of
 from mllint.facts.flow import descendants, users
 from mllint.facts.pytorch.gradients import cuts_graph, is_size
 from mllint.facts.pytorch.losses import Loss, losses
-from mllint.facts.pytorch.networks import layer_kind
+from mllint.facts.pytorch.networks import is_module, layer_kind
 from mllint.facts.pytorch.outputs import Output, keeps_values
+from mllint.facts.spelling import spell_library
 from mllint.facts.values import Attr, Call, Choice, Exit, Item, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rules._placing import statement_of
 from mllint.source import SourceError
 
 _READS_RANKING = words("argmax argsort size dim len")
-_PASSES_ON = words("detach numpy append cat stack extend")
+_PASSES_ON = words("detach numpy cat stack")
 
 
 def first_per_activation(pairs: Sequence[tuple[Loss, Output]]) -> Iterator[tuple[Loss, Output, list[Loss]]]:
@@ -48,10 +49,9 @@ def removal(facts: Facts, output: Output) -> Edit | None:
     if inner is None:
         return None
     statement = call.statement
-    if isinstance(statement, ast.Assign) and statement.value is node and len(statement.targets) == 1:
-        if call.source.segment(statement.targets[0]) == call.source.segment(inner):
-            return Remove(statement_of(call))
-    return Unwrap(call, inner)
+    targets = statement.targets if isinstance(statement, ast.Assign) and statement.value is node else []
+    is_all_it_does = [call.source.segment(target) for target in targets] == [call.source.segment(inner)]
+    return Remove(statement_of(call)) if is_all_it_does else Unwrap(call, inner)
 
 
 def _is_applied_by_sequential(facts: Facts, call: Call) -> bool:
@@ -63,7 +63,7 @@ def only_feeds(facts: Facts, output: Output, fed: Sequence[Loss], *, ranking: bo
     """Whether nothing but these losses needs the activation's values; with `ranking`, an argmax may read them too."""
     around = {frame.function.node for frame in frames(output.call, Invocation)}
     unread = any(call.skipped and getattr(call.target, "node", None) in around for call in facts.calls)
-    if unread or _is_imported_elsewhere(facts, output):
+    if unread or _is_exported(facts) or _is_imported_elsewhere(facts, output):
         return False
     allowed = {loss.call for loss in fed}
     twins = [
@@ -89,10 +89,33 @@ def _reads_ranking(facts: Facts, user: Value) -> bool:
 
 def _passes_on(user: Value) -> bool:
     if isinstance(user, Call):
+        if user.method in ("append", "extend"):
+            return isinstance(user.receiver, Seq)
         return keeps_values(user) or user.method in _PASSES_ON or user.result is user.receiver is not None
     if isinstance(user, Exit):
         return user.scope.function is not root_of(user).function
     return isinstance(user, Store | Choice | Seq | Item) or (isinstance(user, Attr) and user.name == "data")
+
+
+def _is_exported(facts: Facts) -> bool:
+    """Whether a whole model, and not only its weights, is saved for other programs to run."""
+    exports = facts.library_calls("torch.save", "torch.onnx.export", "torch.jit.trace", "torch.jit.script")
+    return any(is_module(call.argument(0, "obj", "model")) for call in exports)
+
+
+def to_plain_bce(facts: Facts, fed: Sequence[Loss]) -> list[Edit]:
+    """Edits that make binary losses take probabilities; none where the plain loss cannot stand in."""
+    built = {loss.settings.node: loss.settings for loss in fed}
+    shared = any(loss.settings.node in built and loss not in fed for loss in losses(facts))
+    if shared or facts.named("autocast") or facts.libraries & {"lightning", "accelerate"}:
+        return []  # Mixed precision refuses the plain loss.
+    edits: list[Edit] = []
+    for call in built.values():
+        name = spell_library(call.name.replace("WithLogits", "").replace("_with_logits", ""), call)
+        if not (name and isinstance(call.node, ast.Call)) or "pos_weight" in call.kwargs or call.spread:
+            return []
+        edits.append(Replace(Place(call.source, call.node.func), name))
+    return edits
 
 
 def _is_imported_elsewhere(facts: Facts, output: Output) -> bool:
@@ -125,6 +148,8 @@ def undoing(facts: Facts, output: Output, fed: Sequence[Loss], inverse: str | No
     edit = removal(facts, output)
     if edit and only_feeds(facts, output, fed, ranking=True):
         return Fix.review(f"Remove the {output.kind}", edit)
+    if output.kind == "sigmoid" and fed[0].kind != "cross_entropy" and (edits := to_plain_bce(facts, fed)):
+        return Fix.review("Use the loss that takes probabilities", *edits)
     edits = at_predictions(facts, fed, inverse) if inverse else []
     return (
         Fix.review(f"Undo the {output.kind} for the loss, and keep it for its other users", *edits) if edits else None

@@ -33,7 +33,7 @@ class DoubleSigmoid(Rule):
           model = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
           p = model(x).squeeze(1)
         - loss = F.binary_cross_entropy_with_logits(p, y)
-        + loss = F.binary_cross_entropy_with_logits(p.logit(eps=1e-6), y)
+        + loss = F.binary_cross_entropy(p, y)
           accuracy = ((p > 0.5) == y).float().mean()
         """,
         """
@@ -42,6 +42,12 @@ class DoubleSigmoid(Rule):
         predicted = tf.nn.sigmoid(scores)
       - loss = tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=predicted)
       + loss = tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=scores)
+        """,
+        """
+          p = nn.Linear(8, 1)(x).sigmoid()
+        - loss = F.binary_cross_entropy_with_logits(p, y, pos_weight=weight)
+        + loss = F.binary_cross_entropy_with_logits(p.logit(eps=1e-6), y, pos_weight=weight)
+          positive = p > 0.5
         """,
     ]
     accepted = [

@@ -11,13 +11,14 @@ from mllint.facts.constants import number
 from mllint.facts.data_values import ONE_HOT
 from mllint.facts.keras_losses import CATEGORICAL, REGRESSION, SPARSE, Objective, has_flag, objectives, plain_name
 from mllint.facts.keras_models import Head, activated_layers, heads
-from mllint.facts.pytorch.losses import pairings
+from mllint.facts.pytorch.losses import Loss, pairings
 from mllint.facts.pytorch.outputs import Output, softmaxes, sole_output
 from mllint.facts.pytorch.shapes import shape
 from mllint.facts.spelling import argument_text, receiver_text, spell_library
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
 from mllint.rules.losses import _keras
+from mllint.rules.losses._activations import to_plain_bce, undoing
 
 
 class SoftmaxSingleUnit(Rule):
@@ -69,6 +70,15 @@ class SoftmaxSingleUnit(Rule):
       - weights = layers.Dense(1, activation="softmax")(sequence)
       + weights = layers.Softmax(axis=1)(layers.Dense(1)(sequence))
         """,
+        """
+          from torch import nn
+
+        - model = nn.Sequential(nn.Linear(8, 1), nn.Softmax(dim=1))
+        - loss = nn.BCEWithLogitsLoss()(model(x), y)
+        + model = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
+        + loss = nn.BCELoss()(model(x), y)
+          positive = model(x) > 0.5
+        """,
     ]
     accepted = [
         """
@@ -115,14 +125,26 @@ class SoftmaxSingleUnit(Rule):
             dim = number(softmax.dim)
             over_units = dim == -1 or (softmax.call in fed and (softmax.dim is None or dim == 1))
             if before and _is_single(before) and over_units:
-                binary = softmax.call in fed and fed[softmax.call].kind == "binary_cross_entropy"
+                its_losses = [loss for loss, output in pairings(facts) if output.place.node is softmax.place.node]
                 message = f"a {softmax.kind} over one output is constant"
-                fix = _to_sigmoid(softmax) if binary else None
+                fix = _for_binary_loss(facts, softmax, its_losses)
                 yield self.report(softmax.place, message, fix=fix, related={"the layer": before.place})
 
 
 def _is_single(output: Output) -> bool:
     return output.width == 1 and not output.reshaped
+
+
+def _for_binary_loss(facts: Facts, softmax: Output, fed: list[Loss]) -> Fix | None:
+    kinds = {loss.kind for loss in fed}
+    if kinds != {"binary_cross_entropy_with_logits"}:
+        return _to_sigmoid(softmax) if kinds == {"binary_cross_entropy"} else None
+    if removed := undoing(facts, softmax, fed, None):
+        return removed
+    sigmoid, plain = _to_sigmoid(softmax), to_plain_bce(facts, fed)
+    return (
+        Fix.review("Use a sigmoid, and the loss that takes it", *sigmoid.edits, *plain) if sigmoid and plain else None
+    )
 
 
 def _to_sigmoid(softmax: Output) -> Fix | None:

@@ -10,7 +10,9 @@ from mllint.edits import Fix, Place, Safety, Wrap
 from mllint.facts import Facts
 from mllint.facts.context import innermost_loop, lift
 from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, wastes_graphs
+from mllint.facts.pytorch.gradients import trained
 from mllint.facts.pytorch.modes import reaching
+from mllint.facts.pytorch.networks import forwards
 from mllint.facts.spelling import spell_library
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
@@ -60,7 +62,8 @@ class EvalWithGrad(Rule):
                 continue
             header = spell_library("torch.no_grad", lift(forward, loop.scope) or forward)
             fix = None
-            if header and isinstance(loop.node, ast.For | ast.While) and loop.scope.yields is None:
+            also_trains = any(call.node is forward.node and call in trained(facts) for call in forwards(facts))
+            if header and isinstance(loop.node, ast.For | ast.While) and loop.scope.yields is None and not also_trains:
                 fix = Fix.review(
                     "Evaluate without gradients", Wrap(Place(loop.scope.module.source, loop.node), f"with {header}():")
                 )

@@ -14,6 +14,8 @@ from mllint.facts.pytorch.optimizers import optimizers, owners
 from mllint.facts.values import Call, Const, Dict, Event, Item, Seq, Store, Value
 from mllint.rule import Rule
 
+_ADDS_PARAMETERS = ("add", "append", "unfreeze", "reset", "resize", "enable", "load_adapter")
+
 
 class FrozenHead(Rule):
     """Every parameter that the optimizer holds is frozen, so training changes nothing."""
@@ -99,22 +101,14 @@ def _model_of(parameter: Value | None, event: Event) -> Value | None:
 
 def _may_grow(facts: Facts, model: Value, freeze: Event, optimizer: Call) -> bool:
     """Whether layers may have been added since the model was frozen."""
-    for event in facts.events[freeze.order + 1 : optimizer.order]:
-        if (
-            isinstance(event, Store)
-            and event.base
-            and not isinstance(event.value, Const)
-            and event.key != "requires_grad"
-        ):
-            if holds(facts, model, event.base):
-                return True
-        if isinstance(event, Call) and not event.name.startswith(("torch.", "builtins.")) and not event.target:
-            if model in event.inputs and event.result is None:
-                return True
-            if event.receiver and event.method.startswith(
-                ("add", "append", "unfreeze", "reset", "resize", "enable", "load_ad")
-            ):
-                return True
+    for store in between(facts.of_kind(Store), freeze.order + 1, optimizer.order):
+        if store.base and not isinstance(store.value, Const) and holds(facts, model, store.base):
+            return True
+    for call in between(facts.calls, freeze.order + 1, optimizer.order):
+        if call.name.startswith(("torch.", "builtins.")) or call.result is not None:
+            continue
+        if model in call.inputs or (call.receiver and call.method.startswith(_ADDS_PARAMETERS)):
+            return True
     return False
 
 

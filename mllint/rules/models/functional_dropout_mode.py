@@ -78,7 +78,7 @@ def _entry(call: Call) -> int:
 
 def _heeds_mode(*values: Value | None) -> bool:
     """Whether `self.training`, or a flag that the caller passes for it, decides one of these."""
-    for value in (source for value in values if value for source in ancestors(value)):
+    for value in (source for given in values if given for source in ancestors(given)):
         if "train" in name_hint(value) or (isinstance(value, Choice) and _heeds_mode(value.test)):
             return True
     return False

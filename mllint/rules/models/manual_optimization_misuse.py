@@ -84,7 +84,8 @@ class ManualOptimizationMisuse(Rule):
                 message = "this optimises by hand, but automatic optimization is on"
                 yield self.report(manual[0], message, fix=_switch_to_manual(facts, module, root))
             elif is_none(root.result) and (loss := _last_loss(facts, root)):
-                ending = Place(loss.source, function.node.body[-1])  # type: ignore[index]
+                assert isinstance(function.node, ast.FunctionDef)
+                ending = Place(loss.source, function.node.body[-1])
                 fix = (
                     None
                     if isinstance(ending.node, ast.Return)

@@ -15,18 +15,16 @@ from mllint.facts.flow import ancestors
 from mllint.facts.outline import bound_names, walk_statements
 from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, uses_of_output, wastes_graphs
 from mllint.facts.pytorch.gradients import backwards, trained
-from mllint.facts.pytorch.modes import Switch, reaching, switches
+from mllint.facts.pytorch.modes import may_affect, reaching, switches
 from mllint.facts.pytorch.networks import (
     applied,
-    applied_models,
     enclosing_calls,
     forwards,
-    holds,
     is_module,
     mode_dependence,
 )
 from mllint.facts.pytorch.updates import updates
-from mllint.facts.spelling import callee_text, name_hint, receiver_text, spell, spell_library
+from mllint.facts.spelling import callee_text, receiver_text, spell, spell_library
 from mllint.facts.values import Call, Event, Instance, Item, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
@@ -105,20 +103,31 @@ class MissingEval(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        places: dict[ast.AST, list[tuple[Call, Value]]] = {}
         for forward in untrained_forwards(facts):
             model = applied(forward)
-            if model is None or not _in_training_mode(facts, forward, model) or not is_evaluation(facts, forward):
-                continue
-            reason = mode_dependence(facts, model)
-            if reason == "" or (reason is None and not reaching(facts, forward)) or _is_deliberate(facts, forward):
-                continue
+            if model and _in_training_mode(facts, forward, model) and _is_harmed(facts, forward, model):
+                places.setdefault(forward.node, []).append((forward, model))
+        for passes in places.values():  # One helper may be called from several places, which all need the fix.
+            forward, model = passes[0]
             name = receiver_text(forward) if forward.receiver else callee_text(forward)
-            message = f"`{name}` {f'has {reason}, and ' if reason else ''}is evaluated in training mode"
-            yield self.report(forward, message, fix=_fix(facts, forward, model))
+            reason = mode_dependence(facts, model)
+            edits = [_switch_around(facts, *one) for one in passes]
+            title = "Evaluate in eval mode, then go back to training mode"
+            fix = Fix.review(title, *dict.fromkeys(edit for group in edits for edit in group)) if all(edits) else None
+            cause = f"has {reason}, and " if reason else ""
+            yield self.report(forward, f"`{name}` {cause}is evaluated in training mode", fix=fix)
         for loaded in facts.library_calls("torch.load") if not backwards(facts) and not switches(facts) else ():
             if use := next((call for call in facts.calls if call.callee is loaded), None):
                 message = f"`{callee_text(use)}` is used in whichever mode it was saved in"
                 yield self.report(use, message, severity=Severity.INFO, related={"loaded here": loaded})
+
+
+def _is_harmed(facts: Facts, forward: Call, model: Value) -> bool:
+    """Of an unknown model, an explicit `train()` is taken to show that the mode matters."""
+    reason = mode_dependence(facts, model)
+    matters = bool(reaching(facts, forward) if reason is None else reason)
+    return matters and is_evaluation(facts, forward) and not _is_deliberate(facts, forward)
 
 
 def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
@@ -129,7 +138,7 @@ def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
     if latest and latest[0].order < forward.order and not latest[0].training:
         return False
     earlier = between(switches(facts), root.start, forward.order)
-    if any(switch.training is not True and _may_be(facts, switch, model) for switch in earlier[-8:]):
+    if any(switch.training is not True and may_affect(facts, switch, model) for switch in earlier[-8:]):
         return False
     if latest and latest[0].order < forward.order:
         return bool(latest[0].training) and not _is_handed_over(facts, model, latest[0].order, forward)
@@ -137,14 +146,6 @@ def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
     fresh = all(isinstance(call, Call) and call in root and call.method != "from_pretrained" for call in built)
     is_known = is_module(model) or (bool(latest) and all(switch.training for switch in latest))
     return fresh and is_known and not _is_handed_over(facts, model, root.start, forward)
-
-
-def _may_be(facts: Facts, switch: Switch, model: Value) -> bool:
-    """A switch on a part of the model, or on an unknown object that is never applied itself and so may be it."""
-    if holds(facts, switch.model, model):
-        return False
-    anonymous = not is_module(switch.model) and switch.model not in applied_models(facts)
-    return anonymous or holds(facts, model, switch.model)
 
 
 def _is_handed_over(facts: Facts, model: Value, start: int, forward: Call) -> bool:
@@ -157,13 +158,9 @@ def _is_handed_over(facts: Facts, model: Value, start: int, forward: Call) -> bo
         )
         if unseen and call.result is None and model in call.inputs and call.method not in _LEAVE_MODE:
             return True
-        if call.receiver is model and call.method in ("freeze", "apply") and call.discarded and _mentions_eval(call):
+        if call.receiver is model and call.method == "freeze":
             return True
     return False
-
-
-def _mentions_eval(call: Call) -> bool:
-    return call.method == "freeze" or any(name_hint(given) for given in call.args)
 
 
 def _is_deliberate(facts: Facts, forward: Call) -> bool:
@@ -210,7 +207,7 @@ def _is_data(value: Value) -> bool:
     return isinstance(value, Item) and value.unpacked
 
 
-def _fix(facts: Facts, forward: Call, model: Value) -> Fix | None:
+def _switch_around(facts: Facts, forward: Call, model: Value) -> list[Edit]:
     """Switch around the outermost statement that only evaluates, in the nearest function where that can be done."""
     for place in (forward, *reversed(list(enclosing_calls(forward)))):
         block = _evaluating_block(facts, place)
@@ -221,8 +218,8 @@ def _fix(facts: Facts, forward: Call, model: Value) -> Fix | None:
             no_grad = spell_library("torch.no_grad", place)
             if no_grad and wastes_graphs(facts, forward):
                 edits = [*edits, Wrap(at, f"with {no_grad}():")]
-            return Fix.review("Evaluate in eval mode, then go back to training mode", *edits)
-    return None
+            return edits
+    return []
 
 
 def _evaluating_block(facts: Facts, place: Call) -> ast.stmt | None:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, Place, Safety
 from mllint.facts import Facts
-from mllint.facts.context import Loop, between, frames, lift, root_of, within
+from mllint.facts.context import Loop, between, frames, lift, root_of
 from mllint.facts.pytorch.evaluation import untrained_forwards
-from mllint.facts.pytorch.gradients import Backward, backwards, reach
-from mllint.facts.pytorch.modes import Switch, reaching, switches
-from mllint.facts.pytorch.networks import applied, applied_models, forwards, holds, is_module, mode_dependence, overlap
+from mllint.facts.pytorch.gradients import Backward, reach
+from mllint.facts.pytorch.modes import Switch, may_affect, reaching, switches
+from mllint.facts.pytorch.networks import applied, forwards, holds, mode_dependence, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
 from mllint.facts.pytorch.schedules import epoch_loop
 from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.spelling import callee_text, spell
-from mllint.facts.values import Call, Event, Unknown, Value
+from mllint.facts.values import Call, Event, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
+
+_SAYS_SO = re.compile(r"(?i)#.*(freez|frozen|batch.?norm|\bbn\b|(disable|no|without) dropout.*train)")
 
 
 class StuckInEval(Rule):
@@ -84,6 +87,24 @@ class StuckInEval(Rule):
                         loss.backward()
                         opt.step()
         """,
+        """
+        from contextlib import contextmanager
+        import torch
+
+        @contextmanager
+        def evaluating(net):
+            net.eval()
+            yield
+            net.train()
+
+        def fit(net, opt):
+            for x, y in loader:
+                opt.zero_grad()
+                net(x).backward()
+                opt.step()
+                with evaluating(net):
+                    print(net(held_out).argmax(1))
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -97,9 +118,8 @@ class StuckInEval(Rule):
                 stuck = next((switch for switch in latest if switch.training is False), None)
                 if not (model and stuck) or (model, stuck.call) in seen:
                     continue
-                if _is_updated(facts, update, model, stuck.order > forward.order) and not _is_deliberate(
-                    facts, update, forward, stuck
-                ):
+                left_over = stuck.order > forward.order
+                if _is_updated(facts, update, model, left_over) and not _is_deliberate(facts, forward, stuck):
                     seen.add((model, stuck.call))
                     message = f"`{callee_text(forward)}` is still in eval mode when it is trained here"
                     fix = _fix(facts, update, forward, stuck)
@@ -122,28 +142,18 @@ def _is_updated(facts: Facts, update: Update, model: Value, partly: bool) -> boo
     """Whether the step changes this model (or, with `partly`, a part of it), or it is the only model in sight."""
     if own := owners(update.optimizer):
         return any((overlap if partly else holds)(facts, owner, model) for owner in own)
-    models = {applied(forward) for forward, _ in _taught(facts, update)}
-    return not is_optimizer(update.optimizer) or isinstance(update.optimizer, Unknown) if len(models) == 1 else False
+    is_on_tensors = isinstance(update.optimizer, Call) and is_optimizer(update.optimizer)
+    return not is_on_tensors and len({applied(forward) for forward, _ in _taught(facts, update)}) == 1
 
 
-def _is_deliberate(facts: Facts, update: Update, forward: Call, stuck: Switch) -> bool:
-    """Eval mode that is set for the training itself, or that other code may have undone."""
-    loops = frames(forward, Loop)
-    end = loops[0].end if loops else forward.order
-    for switch in between(switches(facts), root_of(forward).start, end)[-16:]:
-        partial = switch.training is not False and not holds(facts, switch.model, stuck.model)
-        if partial and (holds(facts, stuck.model, switch.model) or not is_module(switch.model)):
-            if switch.model not in applied_models(facts):
-                return True
-    if stuck.order > forward.order:
-        return False
-    # Set just before training, with no evaluation in between, in the training's own function: fine-tuning.
-    evaluated = between(untrained_forwards(facts), stuck.order, forward.order)
-    return (
-        not evaluated
-        and stuck.call.scope is forward.scope
-        and not within(backwards(facts), root_of(forward))[0].order < stuck.order
-    )
+def _is_deliberate(facts: Facts, forward: Call, stuck: Switch) -> bool:
+    """Eval mode that other code may have undone, or that a comment says is there to freeze something."""
+    root, loops = root_of(forward), frames(forward, Loop)
+    nearby = between(switches(facts), root.start, loops[0].end if loops else forward.order)[-16:]
+    if any(switch.training is not False and may_affect(facts, switch, stuck.model) for switch in nearby):
+        return True
+    line = stuck.call.statement.lineno
+    return stuck.order < forward.order and any(map(_SAYS_SO.search, stuck.call.source.lines[max(line - 2, 0) : line]))
 
 
 def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | None:

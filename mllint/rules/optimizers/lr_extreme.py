@@ -17,7 +17,8 @@ from mllint.facts.pytorch.networks import has_weights
 from mllint.facts.pytorch.optimizers import optimizers, owners
 from mllint.facts.pytorch.schedules import updates_of
 from mllint.facts.pytorch.updates import clips
-from mllint.facts.values import Call, Const, Instance, Store, Value
+from mllint.facts.spelling import name_hint
+from mllint.facts.values import Call, Const, Dict, Instance, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
@@ -104,11 +105,12 @@ class LrExtreme(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for optimizer in optimizers(facts):
-            given = optimizer.argument(1, "lr")
-            rate, limits = number(given), RANGES.get(optimizer.method.lower(), Range(0, float("inf"), ""))
-            if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
-                continue
-            yield self.report_rate(optimizer, given, limits)
+            limits = RANGES.get(optimizer.method.lower(), Range(0, float("inf"), ""))
+            for given in _rates(optimizer):
+                rate = number(given)
+                if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
+                    continue
+                yield self.report_rate(optimizer, given, limits)
         for optimizer, kind, is_for_one_layer in model_optimizers(facts):
             given = optimizer.argument(0, "learning_rate", "lr")
             rate, known = number(given), RANGES.get(kind)
@@ -133,20 +135,25 @@ class LrExtreme(Rule):
         )
 
 
+def _rates(optimizer: Call) -> list[Value | None]:
+    """The rates that apply to some parameters. A group at zero is frozen on purpose."""
+    given = optimizer.argument(0, "params")
+    groups = [group.attrs or {} for group in given.items if isinstance(group, Dict)] if isinstance(given, Seq) else []
+    own: list[Value | None] = [group["lr"] for group in groups if "lr" in group and number(group["lr"]) != 0]
+    return own if groups and all("lr" in group for group in groups) else [optimizer.argument(1, "lr"), *own]
+
+
 def _is_excused(facts: Facts, optimizer: Call, rate: float) -> bool:
     if rate < 0:
         return False
     if not by_default(optimizer) and (_shares_rate(facts, optimizer) or _is_optional(facts, optimizer)):
         return True  # The default rate belongs to the default optimizer.
-    if rate > 0 and (not owners(optimizer) or _is_one_layer(optimizer, rate)):
+    if rate > 0 and not _trains_network(optimizer, rate):
         return True
     if optimizer.method == "SGD" and rate > 1 and clips(facts):
         return True
-    if any(isinstance(store.key, Const) and store.key.value == "lr" for store in facts.of_kind(Store)) and rate in (
-        0,
-        1,
-    ):
-        return True
+    if rate in (0, 1) and any(getattr(store.key, "value", None) == "lr" for store in facts.of_kind(Store)):
+        return True  # A placeholder that the loop overwrites.
     return any(_rescales(user, rate) for user in descendants(facts, optimizer, lambda user: isinstance(user, Call)))
 
 
@@ -161,13 +168,17 @@ def _shares_rate(facts: Facts, optimizer: Call) -> bool:
     return any(other.method != optimizer.method and other.argument(1, "lr") is given for other in optimizers(facts))
 
 
-def _is_one_layer(optimizer: Call, rate: float) -> bool:
-    """Gaussian processes and other models that are not networks are fitted with Adam at 0.1."""
-    not_networks = (isinstance(one, Instance) and not has_weights(one) for one in owners(optimizer))
-    return 0.1 <= rate < 1 and all(not_networks)
+def _trains_network(optimizer: Call, rate: float) -> bool:
+    """Inputs, Gaussian processes and other things that are not networks are fitted with Adam at 0.1."""
+    own = owners(optimizer)
+    if not own:
+        return rate >= 1 and "param" in name_hint(optimizer.argument(0, "params"))
+    return not 0.1 <= rate < 1 or not all(isinstance(one, Instance) and not has_weights(one) for one in own)
 
 
 def _rescales(user: Value, rate: float) -> bool:
-    if not isinstance(user, Call) or user.receiver:
+    if not isinstance(user, Call):
         return False
+    if user.receiver:
+        return rate == 0 and user.method == "load_state_dict"
     return user.method in _RESCALING or (rate in (0, 1) and not user.name.startswith(("torch.", "builtins.")))

@@ -18,7 +18,7 @@ from mllint.facts.pytorch.updates import Update
 from mllint.facts.spelling import argument_text
 from mllint.facts.values import Attr, Call, Function, Instance, Store, Value
 from mllint.rule import Rule
-from mllint.rules._placing import same_block, stands_alone
+from mllint.rules._placing import stands_alone
 from mllint.rules._setups import IMPORTS
 
 
@@ -137,7 +137,7 @@ def _rebinds(optimizer: Call, store: Store) -> bool:
 
 def _fix(facts: Facts, optimizer: Call, change: Store) -> Fix | None:
     used = any(isinstance(user, Call) and user.order < change.order for user in users(facts).get(optimizer, ()))
-    if used or not stands_alone(optimizer) or not same_block(optimizer, change):
+    if used or not stands_alone(optimizer) or optimizer.scope is not change.scope:
         return None
     if not argument_text(optimizer, 0, "params").endswith(".parameters()"):
         return None

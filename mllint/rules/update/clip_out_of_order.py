@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, MoveBefore, Safety
+from mllint.edits import Fix, InsertBefore, MoveBefore, Remove, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import number
-from mllint.facts.context import between, exclusive, innermost_loop, root_of, within
+from mllint.facts.context import Root, between, exclusive, innermost_loop, root_of, within
 from mllint.facts.pytorch.gradients import backwards
 from mllint.facts.pytorch.updates import Update, clips, updates
+from mllint.facts.spelling import receiver_text
 from mllint.facts.values import Call
 from mllint.rule import Rule
 from mllint.rules._placing import movable
@@ -72,7 +73,8 @@ class ClipOutOfOrder(Rule):
         for clip in clips(facts):
             span = innermost_loop(clip) or root_of(clip)
             nearby = [one for one in within(updates(facts), span) if one.backwards and not exclusive(one.step, clip)]
-            if not nearby or (number(clip.argument(1, "max_norm", "clip_value")) or 0) >= 1e6:
+            is_demonstration = isinstance(span, Root) and span.function is None and clip.scope.function is None
+            if is_demonstration or not nearby or (number(clip.argument(1, "max_norm", "clip_value")) or 0) >= 1e6:
                 continue
             if any(one.backwards[0].order < clip.order < max(one.order, one.step.end) for one in nearby):
                 continue
@@ -86,6 +88,11 @@ class ClipOutOfOrder(Rule):
 
 def _fix(update: Update, clip: Call) -> Fix | None:
     moved = movable(clip, update.step)
-    if moved is None or update.has_closure or update.scaler:
+    if moved is None or update.has_closure:
         return None
+    if update.scaler:
+        if moved.node is not clip.statement or "\n" in moved.text or "unscale_" in clip.source.text:
+            return None
+        code = f"{receiver_text(update.step)}.unscale_({update.name})\n{moved.text}"
+        return Fix.review("Unscale and clip just before the step", Remove(moved), InsertBefore(update.step, code))
     return Fix.safe("Clip just before the step", MoveBefore(moved, update.step), certain=clip.discarded)

@@ -13,7 +13,7 @@ from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
 from mllint.facts.pytorch.updates import Update, updates
-from mllint.facts.values import Attr, Call, Event, Instance, Unknown, Value
+from mllint.facts.values import Attr, Call, Event, Instance, Item, Unknown, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -92,6 +92,8 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
     """What separates a loss from a model's output, if nothing else that can learn leads to the loss."""
     values = graph(loss)
     targets = {found.target for found in map(loss_of, values) if found}
+    criterion = loss if isinstance(loss, Call) and _looks_like_criterion(facts, loss) else None
+    targets |= {criterion, criterion.args[1]} if criterion else set()
     cuts = []
     for value in values:
         if cuts_graph(value):
@@ -102,6 +104,12 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
         if any(isinstance(value, Call) and is_model(facts, applied(value)) for value in ancestors(cut, is_size)):
             return cut
     return None
+
+
+def _looks_like_criterion(facts: Facts, call: Call) -> bool:
+    """An unknown function of a prediction and a batch's labels."""
+    is_unknown = isinstance(call.callee, Unknown | Attr) and not is_model(facts, call.callee)
+    return is_unknown and len(call.args) == 2 and isinstance(call.args[1], Item)
 
 
 def _cut_from_owner(facts: Facts, update: Update, backward: Backward) -> Value | None:

@@ -147,7 +147,7 @@ def _holds_graph(facts: Facts, tensor: Value, loop: Loop, total: Value) -> bool:
     root = root_of(tensor)
     live = [value for value in graph(tensor) if isinstance(value, Call) and not cuts_graph(value)]
     applies_model = any(is_module(value.callee) for value in live) and "volatile" not in tensor.source.text
-    return applies_model and bool(within(backwards(facts), root)) and root.result not in descendants(facts, total)
+    return applies_model and bool(within(backwards(facts), root)) and root.result not in set(descendants(facts, total))
 
 
 def _is_scaled_from(loss: Value, tensor: Value) -> bool:

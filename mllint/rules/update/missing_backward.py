@@ -99,9 +99,9 @@ def _lacks_gradients(facts: Facts, update: Update, span: Frame) -> bool:
     step = update.step
     if update.has_closure and (update.backwards or not all(isinstance(given, Function) for given in step.inputs)):
         return False
-    if update.loop or not isinstance(span, Loop):
-        if last_clearing(facts, update) is None or erased_backward(facts, update):
-            return False
+    may_have_some = update.loop or not isinstance(span, Loop)
+    if may_have_some and (last_clearing(facts, update) is None or erased_backward(facts, update)):
+        return False
     outermost = next(iter(frames(step, Loop)), span)
     if handles_gradients(facts, outermost, step) or may_act_unseen(facts, update.optimizer, span):
         return False

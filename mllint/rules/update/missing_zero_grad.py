@@ -124,6 +124,21 @@ class MissingZeroGrad(Rule):
             criterion(model(x), y).backward()
             opt.step()
         """,
+        """
+        class Warmup:
+            def __init__(self, inner):
+                self.inner = inner
+
+            def zero_grad(self):
+                self.inner.zero_grad()
+
+        warm, scaler = Warmup(opt), torch.amp.GradScaler()
+        for x, y in loader:
+            warm.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(warm)
+            scaler.update()
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -158,7 +173,7 @@ def _is_handled(facts: Facts, update: Update, loop: Loop) -> bool:
 
 
 def _fix(facts: Facts, update: Update) -> Fix | None:
-    """Clear just before the backward pass, which also drops what another loss left; after the step if it accumulates."""
+    """Clear before the backward pass, which also drops what another loss left; after the step if it accumulates."""
     first = update.backwards[0].call
     beside = lift(first, update.step.scope)
     edit: Edit

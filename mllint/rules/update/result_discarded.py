@@ -78,38 +78,38 @@ class ResultDiscarded(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for call in facts.named(*_PURE):
-            if not call.discarded or not operation(call) or call.kwargs.keys() & {"inplace", "out"}:
+            tensor = operand(call) if call.discarded and operation(call) and not _is_in_place(call) else None
+            if tensor is None or _is_expected_to_raise(call) or is_model(facts, tensor):
                 continue
-            tensor = operand(call)
-            if (
-                tensor is None
-                or _is_for_show(call)
-                or (call.name and len(call.args) > 1 and truth(call.args[-1]) is True and call.method == "relu")
-            ):
+            # At the top of a file or in a notebook, a bare expression may be there to be shown.
+            is_certain = (call.name or _is_tensor(tensor)) and (len(call.context) > 1 or call.method in ("to", "cuda"))
+            if not (is_certain or _is_tensor(tensor) or isinstance(tensor, Item | Unknown)):
                 continue
-            if not (call.name or _is_tensor(tensor) or isinstance(tensor, Item | Unknown)) or is_model(facts, tensor):
-                continue
-            later = [
-                user for user in users(facts).get(tensor, ()) if isinstance(user, Event) and user.order > call.order
-            ]
-            if later and (call.name or _is_tensor(tensor) or _is_fed_to_model(facts, tensor, later)):
+            later = [one for one in users(facts).get(tensor, ()) if isinstance(one, Event) and one.order > call.order]
+            if later and (is_certain or _is_fed_to_model(facts, tensor, later)) and not _is_displayed(call):
                 message = f"the result of `{callee_text(call)}` is thrown away"
                 yield self.report(call, message, fix=_fix(call, tensor))
 
 
-def _is_for_show(call: Call) -> bool:
-    """A notebook displays it, a test expects it to raise, or the file demonstrates tensors at its top level."""
+def _is_in_place(call: Call) -> bool:
+    flag = call.argument(1 if call.name and call.method == "relu" else None, "inplace")
+    return "out" in call.kwargs or (flag is not None and truth(flag) is not False)
+
+
+def _is_expected_to_raise(call: Call) -> bool:
     managers = (frame.manager for frame in frames(call, With))
-    if any(isinstance(manager, Call) and "raises" in manager.method.lower() for manager in managers):
-        return True
-    return len(call.context) == 1 and call.scope.function is None and call.method not in ("to", "cuda")
+    return any(isinstance(manager, Call) and "raises" in manager.method.lower() for manager in managers)
+
+
+def _is_displayed(call: Call) -> bool:
+    return call.source.notebook is not None and len(call.context) == 1 and call.method not in ("to", "cuda")
 
 
 def _is_tensor(value: Value | None, depth: int = 6) -> bool:
     if isinstance(value, Op) and depth:
         return any(_is_tensor(one, depth // 2) for one in value.operands)
     if not isinstance(value, Call):
-        return False
+        return isinstance(value, Unknown) and getattr(value.annotation, "name", "") == "torch.Tensor"
     if value.name:
         return value.name.startswith("torch.nn.functional.") or (value.method in _MAKERS and bool(operation(value)))
     return bool(layer_kind(value.callee)) or (
@@ -124,7 +124,9 @@ def _is_fed_to_model(facts: Facts, value: Value, later: list[Event]) -> bool:
     calls = [user for user in later if isinstance(user, Call) and value in user.args]
     if any(loss_of(call) or (layer_kind(call.callee) and layer_kind(call.callee) != "Sequential") for call in calls):
         return True
-    return isinstance(value, Item) and value.unpacked and any(is_model(facts, applied(call)) for call in calls)
+    return (_is_tensor(value) or getattr(value, "unpacked", False)) and any(
+        is_model(facts, applied(call)) for call in calls
+    )
 
 
 def _fix(call: Call, tensor: Value) -> Fix | None:

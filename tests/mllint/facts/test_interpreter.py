@@ -8,6 +8,7 @@ import mllint
 from mllint.facts import analyse
 from mllint.facts.constants import UNKNOWN, constant
 from mllint.facts.context import exclusive, innermost_loop
+from mllint.facts.vocabulary import words
 from mllint.workspace import Workspace
 
 
@@ -164,11 +165,13 @@ STATEMENTS = [
     *("{a}, *{b} = {c}", "{a}[{b}] = {c}", "{a}.fc = {b}", "{a} = [{b}, {c}]", "{a} = {b} if {c} else {d}"),
     *("{a} = {f}({b}, {c})", "{a} = {f}()", "{a} = {f}(*{b}, **{c})", "{a} = {f}({b}.parameters(), 0.5)", "{a}.{m}"),
 ]
-METHODS = "step backward zero_grad eval train to scale update append softmax log detach state_dict view squeeze".split()
-FUNCTIONS = (
-    "nn.Sequential nn.Linear nn.Softmax nn.Dropout nn.CrossEntropyLoss F.mse_loss F.nll_loss torch.optim.Adam "
-    "torch.optim.lr_scheduler.StepLR nn.utils.clip_grad_norm_ torch.amp.GradScaler nn.ModuleList getattr zip dict"
-).split()
+METHODS = sorted(words("step backward zero_grad eval train to scale update append softmax log detach state_dict view"))
+FUNCTIONS = sorted(
+    words(
+        "nn.Sequential nn.Linear nn.Softmax nn.Dropout nn.CrossEntropyLoss F.mse_loss F.nll_loss torch.optim.Adam "
+        "torch.optim.lr_scheduler.StepLR nn.utils.clip_grad_norm_ torch.amp.GradScaler nn.ModuleList getattr zip dict"
+    )
+)
 
 
 @pytest.mark.parametrize("seed", range(10))
