@@ -42,7 +42,7 @@ class Exchange:
             )
             if not stored.rowcount:
                 return Receipt(duplicate=True)
-            admitted = tuple(name for name, connection in routes.items() if self._make_room(db, connection))
+            admitted = tuple(name for name, connection in routes.items() if self._make_room(db, signal, connection))
             db.executemany(
                 "INSERT INTO deliveries VALUES (?, ?, ?, ?)",
                 [(stored.lastrowid, workspace, name, "waiting" if name in admitted else "dropped") for name in routes],
@@ -99,12 +99,18 @@ class Exchange:
             and holds(connection.emit_condition, signal.data)
         }
 
-    def _make_room(self, db: sqlite3.Connection, connection: Connection | None) -> bool:
-        """Apply the connection's overflow policy, and say whether the new signal may join the queue."""
+    def _make_room(self, db: sqlite3.Connection, signal: Signal, connection: Connection | None) -> bool:
+        """Apply the connection's overflow policy, and say whether the new signal may join the queue.
+
+        Only this sender's signals of this token count: one connection's policy must not drop or block another's.
+        """
         if connection is None or connection.max_inflight is None:
             return True
-        inbox = (self.store.workspace, connection.to_loop)
-        waiting = db.execute(f"SELECT signal FROM deliveries WHERE {_WAITING} ORDER BY signal", inbox).fetchall()
+        waiting = db.execute(
+            f"SELECT seq FROM deliveries JOIN signals ON seq = signal WHERE {_WAITING} "
+            "AND loop_id = ? AND json_extract(envelope, '$.type') = ? ORDER BY seq",
+            (self.store.workspace, connection.to_loop, signal.origin[0], signal.envelope["type"]),
+        ).fetchall()
         excess = [(seq, connection.to_loop) for (seq,) in waiting[: max(0, len(waiting) + 1 - connection.max_inflight)]]
         if not excess or connection.overflow_policy == "drop_newest":
             return not excess

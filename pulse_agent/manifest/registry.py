@@ -17,8 +17,8 @@ from pulse_agent.manifest.store import Store
 
 
 class NotFound(BadInput):
-    def __init__(self, what: str, **context: str | None) -> None:
-        super().__init__(f"{what} not found: {' '.join(filter(None, context.values()))}. See `pulse manifest list`.")
+    def __init__(self, what: str, advice: str = "See `pulse manifest list`.", /, **context: str | None) -> None:
+        super().__init__(f"{what} not found: {' '.join(filter(None, context.values()))}. {advice}")
         self.body = {"error": f"{what} not found", **{key: value for key, value in context.items() if value}}
 
 
@@ -100,7 +100,8 @@ class Registry:
         for phase in document["phases"]:
             if phase["id"] == phase_id:
                 return {"phase": phase, "substrates": document["substrates"], "invariants": document["invariants"]}
-        raise NotFound("phase", loop_id=loop_id, phase_id=phase_id)
+        known = ", ".join(phase["id"] for phase in document["phases"])
+        raise NotFound("phase", f"It has {known}.", loop_id=loop_id, phase_id=phase_id)
 
     def recheck(self, loop_id: str, version: str | None = None) -> conformance.Report:
         entry = self.get(loop_id, version)

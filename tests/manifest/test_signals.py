@@ -54,6 +54,20 @@ def test_a_full_connection_drops_as_it_declares(store, loop, policy, left):
     assert actions(store, "b.b") == left
 
 
+@pytest.mark.parametrize("policy", ["drop_oldest", "drop_newest", "block"])
+def test_a_full_connection_leaves_other_senders_alone(store, loop, policy):
+    Registry(store).register(loop(to=["b.b"], link={"max_inflight": 1, "overflow_policy": policy}))
+    Exchange(store).emit(outcome("theirs", source="pulse://loops/other.loop"), "b.b")
+    Exchange(store).emit(outcome("ours"))
+    assert actions(store, "b.b") == ["theirs", "ours"]
+
+
+def test_a_missing_phase_is_answered_with_those_there_are(store, loop):
+    Registry(store).register(loop())
+    with pytest.raises(BadInput, match=r"phase not found: case.base nope. It has .*note"):
+        Registry(store).resolve("case.base", "nope")
+
+
 def test_a_blocked_signal_can_be_sent_again(store, loop):
     Registry(store).register(loop(to=["b.b"], link={"max_inflight": 1}))
     Exchange(store).emit(outcome("1"))
