@@ -10,7 +10,7 @@ from pulse_agent.errors import BadInput, PulseError, Refused
 from pulse_agent.events import Notice
 from pulse_agent.memory.memories import EMBED_AT_ONCE, Memories
 from pulse_agent.memory.model_files import fetch_model
-from pulse_agent.memory.record import DETAIL_LIMIT, SUMMARY_LIMIT, Draft, Memory, Rejected, Status, parse
+from pulse_agent.memory.record import DETAIL_LIMIT, Draft, Memory, Rejected, Status, overflowed, parse
 from pulse_agent.memory.screening import objection, screen
 
 EDITABLE = ("type", "title", "summary", "detail", "confidence")
@@ -113,7 +113,6 @@ class Curator:
 
 
 def _content(text: str, detail: str) -> dict[str, str]:
-    """What does not fit in the summary goes on in the detail, so that nothing typed is lost."""
     text = text.strip()
     if not text:
         raise Rejected("There is no text to remember.")
@@ -121,8 +120,5 @@ def _content(text: str, detail: str) -> dict[str, str]:
         raise Rejected(f"It is longer than {DETAIL_LIMIT:,} characters. Write down the conclusion instead.")
     if reason := objection(text):
         raise Rejected(reason)
-    if len(text) <= SUMMARY_LIMIT:
-        return {"summary": text, "detail": detail}
-    ends = (text.rfind(mark, SUMMARY_LIMIT // 3, SUMMARY_LIMIT - 1) + 1 for mark in ("\n", ". ", " "))
-    cut = next(filter(None, ends), SUMMARY_LIMIT)
-    return {"summary": text[:cut], "detail": f"{text[cut:]}\n\n{detail}"}
+    summary, detail = overflowed(text, detail)
+    return {"summary": summary, "detail": detail}

@@ -22,17 +22,22 @@ class Part:
     text: str
     words: frozenset[str]
     weights: dict[str, float]
-    """Of its words and its topics."""
+    """Of its words, the pieces of its names, and its topics."""
+    total: float
+    """The weight of all that it says, in which a name counts once however many pieces it has."""
 
     @classmethod
     def of(cls, text: str) -> Part:
-        plain = sorted(dict.fromkeys(words.terms(text)), key=words.weight, reverse=True)[:MAX_TERMS]
-        return cls(text, frozenset(plain), {term: words.weight(term) for term in (*plain, *topic_terms(text))})
+        plain = sorted(dict.fromkeys(words.search_terms(text)), key=words.weight, reverse=True)[:MAX_TERMS]
+        weights = {term: words.weight(term) for term in (*plain, *topic_terms(text))}
+        pieces = set(plain).difference(words.terms(text))
+        total = sum(weight for term, weight in weights.items() if term not in pieces)
+        return cls(text, frozenset(plain) - pieces, weights, total)
 
     def overlap(self, shared: Set[str]) -> float:
         """A longer text shares more terms by chance, so it has to share more."""
         found = sum(self.weights[term] for term in self.weights.keys() & shared)
-        return found / math.sqrt(max(sum(self.weights.values()), 1))
+        return min(found, self.total) / math.sqrt(max(self.total, 1))
 
 
 def parts_of(prompt: str) -> list[Part]:

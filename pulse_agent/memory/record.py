@@ -13,11 +13,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from pulse_agent.errors import BadInput
+from pulse_agent.memory import words
 
 TITLE_LIMIT = 100
 SUMMARY_LIMIT = 600
 DETAIL_LIMIT = 4000
 MAX_LINKS = 20
+ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}"
 MARK_HALF_LIFE_HOURS = 24
 MARK_LIFE_HOURS = 7 * 24
 
@@ -115,7 +117,7 @@ class Draft(_Content):
 
 
 class Memory(_Content):
-    id: str = Field(default_factory=lambda: secrets.token_hex(5), pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,79}$")
+    id: str = Field(default_factory=lambda: secrets.token_hex(5), pattern=f"^{ID_PATTERN}$")
     status: Status = Status.SUGGESTED
     date: _Moment = Field(default_factory=now)
     project: str | None = None
@@ -146,6 +148,13 @@ class Memory(_Content):
         return f"{self.title}: {self.summary}" if self.has_own_title else self.summary
 
     @property
+    def statement(self) -> str:
+        """The summary, and the title if that names something more: "No gain" is not the same of mixup and of EMA."""
+        said = set(map(words.root, words.terms(self.summary)))
+        adds = any(words.weight(term) == 1 and words.root(term) not in said for term in words.terms(self.title))
+        return self.headline if adds else self.summary
+
+    @property
     def text(self) -> str:
         """All that is searched."""
         return f"{self.headline} {self.detail}".strip()
@@ -153,7 +162,7 @@ class Memory(_Content):
     @property
     def fingerprint(self) -> str:
         """Equal for two memories that say the same, whatever their case and closing punctuation."""
-        return hashlib.sha256(self.summary.casefold().rstrip(".! ").encode()).hexdigest()[:16]
+        return hashlib.sha256(self.statement.casefold().rstrip(".! ").encode()).hexdigest()[:16]
 
     def changed(self, **values: Any) -> Self:
         return parse(type(self), {**self.model_dump(), **values})
@@ -166,6 +175,15 @@ class Memory(_Content):
 def title_for(summary: str) -> str:
     first = re.split(r"(?<=[\w)]{3})[.;]\s", " ".join(summary.split()), maxsplit=1)[0].rstrip(".")
     return first if len(first) <= 80 else textwrap.wrap(first, 79)[0] + "…"
+
+
+def overflowed(summary: str, detail: str) -> tuple[str, str]:
+    """What does not fit in the summary goes on in the detail, so that nothing written is lost."""
+    if len(summary) <= SUMMARY_LIMIT:
+        return summary, detail
+    ends = (summary.rfind(mark, SUMMARY_LIMIT // 3, SUMMARY_LIMIT - 1) + 1 for mark in ("\n", ". ", " "))
+    cut = next(filter(None, ends), SUMMARY_LIMIT)
+    return summary[:cut], f"{summary[cut:]}\n\n{detail}"
 
 
 _Parsed = TypeVar("_Parsed", bound=BaseModel)

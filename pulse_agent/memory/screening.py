@@ -8,7 +8,10 @@ import re
 from pulse_agent.llm.keys import HIDDEN, redact
 from pulse_agent.memory.record import Memory, Rejected, Type
 
-_SECRET_NAME = r"(?:api[_ -]?key|access[_ -]?key|secret(?:[_ -]?key)?|private[_ -]?key|credentials?|(?<![a-z])token)"
+_WORDS_AND_NUMBERS = r"(?:(?:[a-z]{1,12}\d{0,2}|\d{1,6})(?:[_/=-]|\b))+(?![\w+/=-])"
+# In ML a token is mostly a piece of text, as in "the pad token is reserved_special_token_12".
+_TOKEN = rf"(?<![a-z])token(?![\"']?[\s:=]+(?:is\s+)?[\"']?(?!is\s){_WORDS_AND_NUMBERS})"
+_SECRET_NAME = rf"(?:api[_ -]?key|access[_ -]?key|secret(?:[_ -]?key)?|private[_ -]?key|credentials?|{_TOKEN})"
 _HAS_BOTH = r"(?=[\w+/=.-]*\d)(?=[\w+/=.-]*[a-z])"
 _SECRETS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",

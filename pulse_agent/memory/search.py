@@ -18,11 +18,14 @@ from pulse_agent.memory.store import Rows
 if TYPE_CHECKING:
     from pulse_agent.memory.encoder import Encoder
 
-FLOOR = 0.34
+FLOOR = 0.365
+"""Where nine in ten of the tuning sets' strangers get nothing."""
+COMPANION_SLACK = 0.025
+"""Once one memory has passed, the prompt is no stranger, and others may fall this far short."""
 FLOOR_PER_PART = 0.03
 """Each further sentence is another chance of a false match."""
 OVERLAP_SHARE = 0.1
-OVERLAP_FLOOR = 0.6
+OVERLAP_FLOOR = 0.65
 """For a memory without a vector."""
 BM25_SHARE = 0.5
 MARK_SHARE = 0.1
@@ -43,12 +46,16 @@ def search(
 
         similarity = similarities(rows, shelves, encoder.tag, [encoder.prompt(part.text) for part in parts], bm25)
     floor, best_bm25 = FLOOR + FLOOR_PER_PART * (len(parts) - 1), max(bm25.values(), default=0) or 1
-    scores = {}
+    scores, passed = {}, False
     for key, shared in keywords.shared_terms(rows, list(bm25.keys() | similarity.keys()), terms).items():
         strength = _strength(parts, shared, similarity.get(key))
-        if strength >= floor or (asked and all(part.words <= shared for part in parts)):
+        passes = strength >= floor or (asked and all(part.words <= shared for part in parts))
+        passed |= passes
+        if passes or strength >= floor - COMPANION_SLACK:
             overlap = max(part.overlap(shared) for part in parts)
             scores[key] = strength + OVERLAP_SHARE * overlap + BM25_SHARE * bm25.get(key, 0) / best_bm25
+    if not passed:
+        return []
     found = rows.by_key(sorted(scores, key=lambda key: (scores[key], key))[-limit * READ_PER_RESULT :])
     for key, memory in found.items() if marks else ():
         scores[key] += MARK_SHARE * max((mark.weight() for mark in memory.marks), default=0)
@@ -67,7 +74,7 @@ def _distinct(memories: Sequence[Memory], limit: int) -> list[Memory]:
     for memory in memories:
         if len(kept) == limit:
             break
-        claim = Claim.of(memory.summary)
+        claim = Claim.of(memory.statement)
         if not any(claim.repeats(earlier) for _, earlier in kept.values()):
             kept.setdefault(memory.id, (memory, claim))
     return [memory for memory, _ in kept.values()]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pulse_agent.memory.record import Memory, Status
 from pulse_agent.memory.topics import topic_terms
-from pulse_agent.memory.words import terms
+from pulse_agent.memory.words import search_terms
 from pulse_agent.system import sqlite
 
 PERSONAL = ""
@@ -128,7 +128,7 @@ class Rows:
 
     def _index_words(self, key: int | None, memory: Memory) -> None:
         query = "INSERT INTO words (rowid, terms, shelf) SELECT key, ?, shelf FROM memories WHERE key = ?"
-        self.db.execute(query, (" ".join((*terms(memory.text), *topic_terms(memory.text))), key))
+        self.db.execute(query, (" ".join((*search_terms(memory.text), *topic_terms(memory.text))), key))
 
     def _select(self, where: str, values: Sequence[object]) -> dict[int, Memory]:
         found = {}

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from pulse_agent.errors import Refused
 from pulse_agent.events import Emit, Notice
-from pulse_agent.memory.record import Memory, Rejected, Status, parse
-from pulse_agent.memory.screening import screen
+from pulse_agent.memory.record import ID_PATTERN, Memory, Rejected, Status, overflowed, parse
+from pulse_agent.memory.screening import objection, screen
 from pulse_agent.memory.store import TEAM_PREFIX, Store
 from pulse_agent.project import Project
 from pulse_agent.system.files import write_atomically
@@ -28,7 +28,7 @@ VERSION = 1
 SIZE_LIMIT = 32_000
 _HEADER_KEYS = ("type", "date", "confidence", "runs", "changes")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-_BODY = re.compile(r"\s*(?:# +([^\n]*)\n)?\s*(.*?)(?:\n[ \t]*\n(.*))?", re.DOTALL)
+_BODY = re.compile(r"\s*(?:#{1,6} +([^\n]*)\n)?\s*(.*?)(?:\n[ \t]*\n(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Team:
         current = {}
         for path in files:
             try:
-                current[path.stem] = read_markdown(path).changed(project=self.project.identity)
+                current[_id_of(path)] = read_markdown(path).changed(project=self.project.identity)
             except (Rejected, OSError) as error:
                 emit(Notice(f"{self.project.label(path)}: not read as a memory. {error}", warning=True))
         with store.writing() as rows:
@@ -104,7 +104,7 @@ class Team:
         return [path for path in paths if path.is_file() and not path.is_symlink() and path.stem.lower() != "readme"]
 
     def _path(self, memory: Memory) -> Path:
-        path = self.folder / f"{memory.id}.md"
+        path = next((one for one in self._files() if _id_of(one) == memory.id), self.folder / f"{memory.id}.md")
         if self.folder.is_symlink() or path.is_symlink():
             raise Refused(f"{path} is reached through a link, so it was left alone. Replace the link.")
         return path
@@ -135,18 +135,29 @@ def to_markdown(memory: Memory) -> str:
 
 
 def read_markdown(path: Path) -> Memory:
-    """The file's name is the id; its heading the title; its first paragraph the summary; the rest, detail."""
+    """The file's name gives the id; its heading the title; its first paragraph the summary; the rest, detail."""
     header, body = _split(_text(path))
     version = header.get("version", VERSION)
     if not isinstance(version, int) or version > VERSION:
         raise Rejected(f"It is from a newer Pulse (format {version}). Upgrade Pulse to read it.")
+    if reason := objection(body):
+        raise Rejected(reason)
     parts = _BODY.fullmatch(body + "\n")
     title, summary, detail = (part.strip() for part in parts.groups("")) if parts else ("", "", "")
     values: dict[str, object] = {"date": datetime.fromtimestamp(int(path.stat().st_mtime)).astimezone()}
     values |= {key: header[key] for key in _HEADER_KEYS if header.get(key) is not None}
+    title = title or str(header.get("title") or "")
+    if header.get("summary"):
+        summary, detail = str(header["summary"]), f"{summary}\n\n{detail}"
+    summary, detail = overflowed(summary, detail)
     content = {"title": title, "summary": summary or title, "detail": detail}
-    fixed = {"id": path.stem, "status": Status.CONFIRMED, "shared": True, "origin": "team"}
+    fixed = {"id": _id_of(path), "status": Status.CONFIRMED, "shared": True, "origin": "team"}
     return screen(parse(Memory, {**values, **content, **fixed}))
+
+
+def _id_of(path: Path) -> str:
+    """People also name files `Use bf16.md`, which would be awkward to type as an id."""
+    return path.stem if re.fullmatch(ID_PATTERN, path.stem) else hashlib.sha256(os.fsencode(path.stem)).hexdigest()[:10]
 
 
 def _text(path: Path) -> str:

@@ -23,9 +23,9 @@ STOP_WORDS = frozenset(_STOP.split())
 _EVERYDAY = """
     accuracy add added adding argument bad batch best better big block bug build call change changed check class code
     column command compute config convert create current data dataset default difference different epoch error estimate
-    evaluate example explain fail failed failing feature file find first fit fix folder function gave generate give
-    good help high higher image implement import improve input keep large last layer learn learning line list load log
-    look loop loss low lower made make method mode model module name need network neural new next number old one option
+    evaluate example explain fail failed failing feature file find first fit fix folder function gave generate give good
+    help high higher image implement import improve input keep large last layer learn learning line list load log look
+    loop loss low lower made make method mode model module name need net network neural new next number old one option
     output parameter plot point predict print problem project put py python pytorch read remove replace result return
     right run running sample script see set show small start step stop switch take tensor test text thing three time
     torch train trained training tried try turn two type update use used user using value variable version want way
@@ -81,6 +81,7 @@ _ANY_NAME = re.compile(rf"\b({'|'.join(sorted(_SHORT_NAME, key=len, reverse=True
 _CAMEL_JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 # Chinese and Japanese have no spaces, so each character stands alone.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_NUMBERED = re.compile(r"([a-z]{3,})\d+")
 _BRITISH = re.compile(r"(?<=\w{3})([iy])s(e[ds]?|ers?|ing|ations?)$")
 _ENDING = re.compile(r"(?<=\w{3})(?:e?s|ed|ing|e)$")
 
@@ -101,8 +102,16 @@ def root(word: str) -> str:
 
 def terms(text: str) -> list[str]:
     """The text's words in order, without filler, and with one spelling for each thing."""
-    joined = " ".join(split(without_camel_case(text)))
+    joined = " ".join(split(text))
     return [word for word in _ANY_NAME.sub(lambda name: _SHORT_NAME[name[1]], joined).split() if word not in STOP_WORDS]
+
+
+def search_terms(text: str) -> list[str]:
+    """Its terms, with names also in their pieces, so that `ResNet50`, `resnet50` and `ResNet-50` find each other."""
+    whole = terms(text)
+    pieces = terms(without_camel_case(text)) + [found[1] for term in whole if (found := _NUMBERED.fullmatch(term))]
+    known = set(whole)
+    return whole + [piece for piece in pieces if piece not in known]
 
 
 def weight(term: str) -> float:

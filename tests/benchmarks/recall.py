@@ -13,6 +13,7 @@ from pulse_agent.memory.memories import Memories
 from pulse_agent.project import Project
 
 SETS = Path(__file__).parents[2] / "fixtures" / "recall"
+HELD_OUT = ("held-out", "held-out-2")
 RECALLED, SILENT = 0.85, 0.90
 
 
@@ -31,9 +32,14 @@ def load(name):
     return yaml.safe_load((SETS / f"{name}.yaml").read_text(encoding="utf-8"))
 
 
+def as_values(note):
+    """A note is its text, or a mapping of its text and its title."""
+    return note if isinstance(note, dict) else {"text": note}
+
+
 def measure(memories, cases, explain=False):
     """The shares of questions whose note came up and of strangers that got nothing, and the memories per question."""
-    notes = [(Curator(memories).add(note).id, questions) for note, *questions in cases["notes"]]
+    notes = [(Curator(memories).add(**as_values(note)).id, questions) for note, *questions in cases["notes"]]
     hits, offered, quiet = [], 0, []
     for identifier, questions in notes:
         for question in questions:
@@ -50,10 +56,8 @@ def measure(memories, cases, explain=False):
     return sum(hits) / len(hits), sum(quiet) / len(quiet), offered / len(hits)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", default="held-out", choices=sorted(path.stem for path in SETS.glob("*.yaml")))
-    name = parser.parse_args().set
+def report(name):
+    """Print a set's figures, and say whether they meet the targets."""
     cases = load(name)
     questions = sum(len(row) - 1 for row in cases["notes"])
     print(f"{name}: {len(cases['notes'])} notes, {questions} questions, {len(cases['strangers'])} strangers")
@@ -62,8 +66,15 @@ def main():
             memories = scratch_memories(Path(folder), embeddings)
             recalled, silent, offered = measure(memories, cases, explain=name.startswith("tuning") and embeddings)
         print(f"  {label:18} recalled {recalled:.1%}  silent {silent:.1%}  memories per question {offered:.2f}")
+    return recalled >= RECALLED and silent >= SILENT
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--set", action="append", choices=sorted(path.stem for path in SETS.glob("*.yaml")))
+    met = [report(name) for name in parser.parse_args().set or HELD_OUT]
     print(f"targets with embeddings: {RECALLED:.0%} recalled, {SILENT:.0%} silent")
-    sys.exit(recalled < RECALLED or silent < SILENT)
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

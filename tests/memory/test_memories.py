@@ -125,3 +125,11 @@ def test_the_proof_runs_a_real_query_and_can_fail(project, curator, memories):
     assert prove_recall(project, memories.settings).ok
     memories.store.path.write_bytes(b"junk" * 100)
     assert "damaged" in prove_recall(project, memories.settings).detail
+
+
+def test_one_summary_under_two_subjects_is_two_memories(curator, memories):
+    for title in ("Mixup", "CutMix", "Mixup"):
+        curator.add("No gain over the baseline", title=title)
+    assert sorted(memory.title for memory in memories.search("mixup or cutmix?")) == ["CutMix", "Mixup"]
+    items = [{"title": title, "summary": "No gain over the baseline"} for title in ("EMA", "CutMix")]
+    assert [filed.status for filed in memories.propose(items, "agent")] == ["suggested", "duplicate"]

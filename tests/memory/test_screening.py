@@ -20,6 +20,8 @@ SECRETS = [
     "wandb login " + "0123456789abcdef0123" * 2,
     "Authorization: Bearer " + FILLER,
     f"it is {FILLER}",
+    "the token is " + "3f9a1c0b-7d2e-4f6a-8b0c-1d3e5f7a9b1c",
+    "token=" + "abcdefghijklmnopq7",
 ]
 TRANSCRIPTS = [
     "User: why is the loss nan?\nAssistant: lower the learning rate",
@@ -35,6 +37,8 @@ LOOK_ALIKES = [
     "The password is in the team's vault",
     "The API key is read from OPENAI_API_KEY",
     "Set pad_token=eos_token and max_new_tokens=128",
+    "The pad token: eos_token_id=50256 must be masked",
+    "The pad token is reserved_special_token_12",
     "The tokenizer: microsoft/deberta-v3-large-mnli is cased",
     "The bug came in with commit 3f786850e387550fdab836ed7e6dc881de23001b",
     "sk-learn-compatible-estimators need get_params",

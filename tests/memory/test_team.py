@@ -4,7 +4,7 @@ import pytest
 
 from pulse_agent.errors import Refused
 from pulse_agent.memory.record import Status
-from pulse_agent.memory.team import FOLDER
+from pulse_agent.memory.team import FOLDER, read_markdown
 from pulse_agent.project import Project
 from tests.support.memory import FP16, open_curator, open_memories, recalled
 
@@ -147,3 +147,36 @@ def test_links_are_neither_read_nor_written_through(author, project, tmp_path):
     assert recalled(author.memories, "mixup") == []
     with pytest.raises(Refused, match="link"):
         author.share(author.add(FP16).id)
+
+
+@pytest.mark.parametrize("name", ["Use bf16", "bf16-since-v1.2", "précision"])
+def test_a_file_named_by_a_person_is_read_edited_and_deleted_in_place(author, project, name):
+    path = project.root / FOLDER / f"{name}.md"
+    path.parent.mkdir()
+    path.write_text(FP16)
+    (memory,) = author.memories.search("use fp16")
+    author.edit(memory.id, detail="Seen twice.")
+    assert ["Seen twice." in file.read_text() for file in path.parent.iterdir()] == [True]
+    author.forget(memory.id)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Use bf16\n\nfp16 overflows\n\nSeen twice.",
+        "---\ntitle: Use bf16\n---\nfp16 overflows\n\nSeen twice.",
+        "---\ntitle: Use bf16\nsummary: fp16 overflows\n---\nSeen twice.",
+    ],
+)
+def test_the_usual_ways_to_title_a_markdown_file_are_read(tmp_path, text):
+    (tmp_path / "note.md").write_text(text)
+    memory = read_markdown(tmp_path / "note.md")
+    assert (memory.title, memory.summary, memory.detail) == ("Use bf16", "fp16 overflows", "Seen twice.")
+
+
+def test_a_long_first_paragraph_goes_on_in_the_detail(tmp_path):
+    text = " ".join(f"Run {number} overflowed in fp16." for number in range(40))
+    (tmp_path / "note.md").write_text(text)
+    memory = read_markdown(tmp_path / "note.md")
+    assert f"{memory.summary} {memory.detail}" == text
