@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -54,7 +54,6 @@ class RestartOptions:
         self,
         invocation: Invocation,
         python: str | None,
-        new_run: Callable[[Sequence[str]], Run],
         watch: Callable[[Run, OnPoll], Report],
         stop_on: Severity | None,
     ) -> Plan:
@@ -66,4 +65,4 @@ class RestartOptions:
         project, settings = invocation.project, invocation.settings
         resume = None if self.resume_command is None else command_words(self.resume_command, project, python)
         gate = functools.partial(open_gate, project, settings, ask=ask, yes=self.yes)
-        return Plan(new_run, watch, gate, self.max_restarts or MAX_RESTARTS, resume, stop_on)
+        return Plan(watch, gate, self.max_restarts or MAX_RESTARTS, resume, stop_on)

@@ -14,16 +14,15 @@ from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.context import checked_mutes, context_of, set_muted
 from pulse_agent.brain.report import convergence_of
 from pulse_agent.cli.audit_options import audit_options
-from pulse_agent.cli.invocation import Invocation, open_project, project_option
+from pulse_agent.cli.invocation import open_project, project_option
 from pulse_agent.cli.restart_options import RestartOptions, restart_options
 from pulse_agent.cli.watch_options import fail_on_option, fails, mute_option, stop_on_option
 from pulse_agent.manifest.signalling import with_signals
 from pulse_agent.runs.command import build_command
-from pulse_agent.runs.launch import Options
-from pulse_agent.runs.run import Run
 from pulse_agent.runs.store import RunStore
 from pulse_agent.system.signals import termination_as_interrupt
 from pulse_agent.tracing import RUN_WATCHER, Trace
+from pulse_agent.ui.notifying import notifying
 from pulse_agent.ui.run_terminal import RunTerminal
 
 
@@ -59,26 +58,22 @@ def command(
     invocation = open_project(**flags)
     project, settings = invocation.project, invocation.settings
     checked_mutes([*settings.mute, *mute])
-    line, new_run = build_command(words, project.root, python), functools.partial(_new_run, invocation, name, mute)
-    terminal = RunTerminal(project, settings, Options(exact=exact, attended=True))
-    emit = with_signals(project, settings, terminal.show)
-    if restarts:
-        from pulse_agent.repair.restart.supervisor import Supervisor
+    line, terminal = build_command(words, project.root, python), RunTerminal(project, settings, exact)
+    with notifying(project, settings, with_signals(project, settings, terminal.show)) as emit:
+        watch = functools.partial(terminal.watch, emit=emit)
+        plan = restarts.plan(invocation, python, watch, stop_on) if restarts else None
+        run = RunStore(project.runs_dir).create(line, Path.cwd(), name)
+        if mute:
+            context_of(run, settings.stall_seconds)
+            set_muted(run, mute)
+        if plan:
+            from pulse_agent.repair.restart.supervisor import Supervisor
 
-        plan = restarts.plan(invocation, python, new_run, functools.partial(terminal.watch, emit=emit), stop_on)
-        with termination_as_interrupt():
-            report, given_up = Supervisor(project, settings, plan, emit).run(new_run(line))
-    else:
-        run, trace, given_up = new_run(line), Trace(RUN_WATCHER, emit), False
-        with trace.phase("observe"):
-            report = terminal.watch(run, emit=emit, stop_on=stop_on)
-        trace.ended(convergence_of(report), findings=len(report.findings))
+            with termination_as_interrupt():
+                report, given_up = Supervisor(project, settings, plan, emit).run(run)
+        else:
+            trace, given_up = Trace(RUN_WATCHER, emit), False
+            with trace.phase("observe"):
+                report = watch(run, stop_on=stop_on)
+            trace.ended(convergence_of(report), findings=len(report.findings))
     sys.exit(1 if given_up or fails(report, fail_on) else report.exit_code or 0)
-
-
-def _new_run(invocation: Invocation, name: str | None, mute: Sequence[str], line: Sequence[str]) -> Run:
-    run = RunStore(invocation.project.runs_dir).create(line, Path.cwd(), name)
-    if mute:
-        context_of(run, invocation.settings.stall_seconds)
-        set_muted(run, mute)
-    return run

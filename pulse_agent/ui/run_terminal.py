@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 
-from pulse_agent.brain.audits.auditor import Auditor, with_audits
+from pulse_agent.brain.audits.auditor import Audited, Auditor, with_audits
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import FindingCleared, FindingRaised
 from pulse_agent.brain.report import Report
@@ -29,13 +29,13 @@ _PREFIX = "pulse: "
 class RunTerminal:
     """It serves one run after another, and whatever is said between them."""
 
-    def __init__(self, project: Project, settings: Settings, options: Options) -> None:
-        self._project, self._settings, self._options = project, settings, options
+    def __init__(self, project: Project, settings: Settings, exact: bool) -> None:
+        self._project, self._settings, self._options = project, settings, Options(exact=exact, attended=True)
         self._run: Run | None = None
         self._start_afresh()
 
     def show(self, event: Event) -> None:
-        in_summary = isinstance(event, FindingRaised | FindingCleared) and self._run and not self._run.alive
+        in_summary = isinstance(event, FindingRaised | FindingCleared | Audited) and self._run and not self._run.alive
         if not in_summary:
             self._output.say(self._announcer.lines(event))
 

@@ -73,7 +73,7 @@ class Auditor:
         self._checked = time.monotonic()
         try:
             self._check(watcher)
-        except (OSError, PulseError) as error:
+        except Exception as error:  # Whatever goes wrong with audits, the checks must go on.
             self._broken = True
             self._emit(Notice(f"This run is no longer audited, but still watched: {error}", warning=True))
 
@@ -84,7 +84,7 @@ class Auditor:
         self._announce(audits)
         if self._asks and (why := self._why_now(watcher, audits)):
             report = watcher.report()
-            if report.curves or report.findings:
+            if report.curves:
                 self._start(dataclasses.replace(report, audits=tuple(audits)), why)
 
     def _announce(self, audits: Sequence[Audit]) -> None:

@@ -60,7 +60,8 @@ def next_look(audits: Sequence[Audit], alarms: Sequence[Alarm], started: float, 
         return None
     news, soonest = _unseen(audits, alarms), settings.audit_min_seconds
     if not audits:
-        return Look(started, news[0].why) if news else Look(started + min(FIRST_LOOK, soonest), "the first look")
+        first = Look(started + min(FIRST_LOOK, soonest), "the first look")
+        return next((Look(started, new.why) for new in news if not new.is_fix), first)
     last = audits[-1]
     if failures := sum(1 for _ in itertools.takewhile(lambda audit: audit.status == "failed", reversed(audits))):
         return Look(last.time + within_bounds(soonest * 2 ** min(failures - 1, 20), settings), "another attempt")

@@ -20,6 +20,8 @@ from pulse_agent.runs.run import Run
 from pulse_agent.system.copies import copy_file
 
 FOLDER = "checkpoints"
+MOST_OF_OLDER = 2_000_000_000
+"""Bytes. A project may hold the `best.pt` of a hundred earlier experiments, or data that looks like a checkpoint."""
 _CLOCK_SLACK = 0.05
 _SKIPPED = frozenset({names.GIT, names.PULSE, *names.CACHES, *names.ENVIRONMENTS})
 
@@ -32,22 +34,19 @@ class Checkpoint:
 
 
 def at_risk(project: Project, run: Run, sources: Sequence[Path]) -> list[Checkpoint]:
-    """Those that this run saved, and older ones that its code or command names or that are called `best` or so."""
-    info = run.info
-    mentions = " ".join(info.command)
+    """All that this run saved. Then, newest first, older ones that its code names or that are called `best` or so."""
+    mentions = " ".join(run.info.command)
     for source in sources:
         with contextlib.suppress(OSError):
             mentions += source.read_text(encoding="utf-8", errors="replace")
-    found = {}
-    for place in _places(project, run):
-        for path in _files_in(place):
-            if names.is_checkpoint(path.relative_to(place.parent if place != project.root else place).as_posix()):
-                with contextlib.suppress(OSError):
-                    status = path.stat()
-                    saved = status.st_mtime >= info.started - _CLOCK_SLACK
-                    if saved or (_is_saved_over(path, mentions) and path.is_file()):
-                        found[path.resolve()] = Checkpoint(path, status.st_size, status.st_mtime)
-    return list(found.values())
+    chosen, room, started = [], MOST_OF_OLDER, run.info.started
+    for each in sorted(_all_checkpoints(project, run), key=lambda each: -each.modified):
+        if each.modified >= started - _CLOCK_SLACK:
+            chosen.append(each)
+        elif each.size <= room and (each.path.name in mentions or names.is_favourite(each.path.name)):
+            chosen.append(each)
+            room -= each.size
+    return chosen
 
 
 def what_is_lost(run: Run, report: Report, checkpoints: Sequence[Checkpoint], resumes: bool) -> str:
@@ -83,8 +82,16 @@ def keep(project: Project, run: Run, checkpoints: Sequence[Checkpoint]) -> Path:
     return folder
 
 
-def _is_saved_over(path: Path, mentions: str) -> bool:
-    return path.name in mentions or names.is_favourite(path.name)
+def _all_checkpoints(project: Project, run: Run) -> list[Checkpoint]:
+    found: dict[str, Checkpoint] = {}
+    for place in _places(project, run):
+        above = place if place == project.root else place.parent
+        for path in _files_in(place):
+            with contextlib.suppress(OSError):
+                if names.is_checkpoint(path.relative_to(above).as_posix()) and path.is_file():
+                    status = path.stat()
+                    found[str(path)] = Checkpoint(path, status.st_size, status.st_mtime)
+    return list(found.values())
 
 
 def _places(project: Project, run: Run) -> list[Path]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pulse_agent.brain.checks.base import Severity
+from pulse_agent.brain.context import context_of, set_muted
 from pulse_agent.brain.report import Report, convergence_of
 from pulse_agent.brain.watcher import RunWatcher
 from pulse_agent.brain.watching import OnPoll, doom
@@ -17,6 +18,7 @@ from pulse_agent.changes.journal import Journal
 from pulse_agent.config import Settings
 from pulse_agent.errors import Refused
 from pulse_agent.events import Emit, Notice
+from pulse_agent.probe.layout import new_run_id
 from pulse_agent.project import Project
 from pulse_agent.repair.restart import checkpoints
 from pulse_agent.repair.restart.diagnosis import Diagnosis
@@ -35,7 +37,6 @@ _POLLS_PER_JUDGEMENT = 10
 
 @dataclass(frozen=True)
 class Plan:
-    new_run: Callable[[Sequence[str]], Run]
     watch: Callable[[Run, OnPoll], Report]
     open_gate: OpenGate
     max_restarts: int
@@ -53,7 +54,7 @@ class Ending(NamedTuple):
 
 class Supervisor:
     def __init__(self, project: Project, settings: Settings, plan: Plan, emit: Emit) -> None:
-        self._project, self._plan, self._emit = project, plan, emit
+        self._project, self._settings, self._plan, self._emit = project, settings, plan, emit
         self._probation = Probation(Journal(project, settings, emit), emit)
         self._trace, self._phase = Trace(RUN_WATCHER, emit), contextlib.ExitStack()
         self._restarts = self._polls = 0
@@ -116,7 +117,7 @@ class Supervisor:
 
     def _restart(self, run: Run) -> Run:
         self._restarts += 1
-        restarted = self._plan.new_run(self._plan.resume_command or run.info.command)
+        restarted = _successor(run, self._plan.resume_command, self._settings)
         self._probation.on_trial, self._fix, self._stop_reason = self._fix, None, None
         verb = "Resuming" if self._plan.resume_command else "Restarting"
         self._emit(Notice(f"{verb} as run {restarted.id} (restart {self._restarts} of {self._plan.max_restarts})."))
@@ -217,3 +218,14 @@ class Supervisor:
         """Phases change in the middle of a watch, where a `with` block cannot end."""
         self._phase.close()
         self._phase.enter_context(self._trace.phase(phase))
+
+
+def _successor(run: Run, command: Sequence[str] | None, settings: Settings) -> Run:
+    """Always a new run. In a requeued SLURM job the store would give back the old one, with its findings."""
+    info = run.info
+    successor = Run.create(
+        run.folder.with_name(new_run_id()), command or info.command, Path(info.cwd), info.name, info.job
+    )
+    context_of(successor, settings.stall_seconds)
+    set_muted(successor, context_of(run).muted)
+    return successor
