@@ -83,3 +83,47 @@ def test_a_patch_stays_in_the_project(pulse, name):
 def test_what_is_not_a_patch_is_bad_input(pulse, patch):
     result = pulse("apply", input=patch)
     assert (result.exit_code, result.stderr.startswith("patch")) == (2, True)
+
+
+HUNK = "@@\n-x = 1\n+x = 2\n"
+DIFF = "--- a/é.py\n+++ b/é.py\n" + HUNK
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "".join(f"   {line}\n" for line in DIFF.splitlines()),
+        "".join(f"\x1b[1m{line}\x1b[m\n" for line in DIFF.splitlines()),
+        "diff --git i/é.py w/é.py\n--- i/é.py\n+++ w/é.py\n" + HUNK,
+        DIFF.replace("@@\n", ""),
+        DIFF.replace("é", "e\u0301"),
+        f"```diff\n{DIFF}```\n\n---\n- x is now 2\n",
+        block("Change this in `é.py`:", "x = 1", "x = 3") + block("And then:", "x = 3", "x = 2"),
+    ],
+    ids=["indented", "coloured", "mnemonic prefixes", "no @@", "decomposed accent", "bullets after", "prose"],
+)
+def test_a_patch_is_read_as_it_was_pasted(pulse, patch):
+    Path("é.py").write_text("x = 1\n")
+    assert pulse("apply", input=patch).exit_code == 0
+    assert Path("é.py").read_text() == "x = 2\n"
+
+
+@pytest.mark.parametrize("fenced", ["{}", "```diff\n{}```\n"])
+def test_a_fence_that_lost_its_space_does_not_cut_the_hunk_short(pulse, fenced):
+    Path("a.md").write_text("t\n```\nx\n```\n")
+    pulse("apply", input=fenced.format("--- a/a.md\n+++ b/a.md\n@@\n-t\n+T\n```\n-x\n+y\n"))
+    assert Path("a.md").read_text() == "T\n```\ny\n```\n"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_blocks_mixed_with_a_diff_are_not_half_applied(pulse, order):
+    for name in ("a.py", "é.py"):
+        Path(name).write_text("x = 1\n")
+    result = pulse("apply", input="".join([block("a.py", "x = 1", "x = 2"), DIFF][::order]))
+    assert (result.exit_code, "mixes" in result.stderr) == (2, True)
+    assert Path("a.py").read_text() == Path("é.py").read_text() == "x = 1\n"
+
+
+def test_a_new_file_keeps_a_blank_line_that_lost_its_plus(pulse):
+    pulse("apply", input="--- /dev/null\n+++ b/n.py\n@@ -0,0 +1,3 @@\n+a = 1\n\n+b = 2\n")
+    assert Path("n.py").read_text() == "a = 1\n\nb = 2\n"

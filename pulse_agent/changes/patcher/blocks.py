@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from pulse_agent.changes.patcher.hunk import FilePatch, Hunk
+from pulse_agent.changes.patcher.hunk import MIXED, SEARCH, FilePatch, Hunk
+from pulse_agent.changes.patcher.unified import has_diff
 from pulse_agent.errors import BadInput
 
-SEARCH = re.compile(r"\s*<{5,9}\s*SEARCH\s*$", re.IGNORECASE)
 _DIVIDER = re.compile(r"\s*={5,9}\s*$")
 _REPLACE = re.compile(r"\s*>{5,9}\s*REPLACE\s*$", re.IGNORECASE)
 _DECORATION = re.compile(r"^(?:#+\s+|file(?:name)?:\s*|path:\s*)?[`*]*|[`*:]*$", re.IGNORECASE)
+_QUOTED_PATH = re.compile(r"`([^`()]+\.\w+)`")
+_SENTENCE = re.compile(r"(?!file|path|#)[^./\\ ]+ [^./\\]+[.:]", re.IGNORECASE)
+"""Prose that names no file, such as "And further down:"."""
 
 
 def read_blocks(lines: list[str]) -> list[FilePatch]:
@@ -36,15 +39,26 @@ def _blocks(lines: list[str]) -> Iterator[tuple[list[str], int, list[str]]]:
         elif _REPLACE.match(line):
             if opened is None:
                 raise BadInput(f"patch, line {index + 1}: this block has no `<<<<<<< SEARCH` line.")
-            yield lines[done:opened], opened + 1, lines[opened + 1 : index]
+            yield _prose(lines[done:opened]), opened + 1, lines[opened + 1 : index]
             done, opened = index + 1, None
     if opened is not None:
         raise BadInput(f"patch, line {opened + 1}: this block has no `>>>>>>> REPLACE` line. Was it cut short?")
+    _prose(lines[done:])
+
+
+def _prose(lines: list[str]) -> list[str]:
+    """What stands between blocks is passed over, so it must not hold a change."""
+    if has_diff(lines):
+        raise BadInput(f"patch: {MIXED}")
+    return lines
 
 
 def _file_name(before: list[str]) -> str:
     lines = [line.strip() for line in before if line.strip() and not line.strip().startswith("```")]
-    return _DECORATION.sub("", lines[-1]) if lines else ""
+    last = lines[-1] if lines else ""
+    if len(quoted := _QUOTED_PATH.findall(last)) == 1:
+        return str(quoted[0])
+    return "" if _SENTENCE.fullmatch(last) else _DECORATION.sub("", last)
 
 
 def _hunk(body: list[str], number: int) -> Hunk:

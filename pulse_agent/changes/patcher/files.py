@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pulse_agent.changes.edit import FileEdit
-from pulse_agent.changes.patcher.blocks import SEARCH, read_blocks
+from pulse_agent.changes.patcher.blocks import read_blocks
 from pulse_agent.changes.patcher.document import Document, read_content, refuse_if_broken
-from pulse_agent.changes.patcher.hunk import AlreadyApplied, FilePatch
+from pulse_agent.changes.patcher.hunk import SEARCH, AlreadyApplied, FilePatch
 from pulse_agent.changes.patcher.likeness import filled
 from pulse_agent.changes.patcher.text import LINE_END, apply_hunk, replace_in_text, split_lines, usual_line_end
 from pulse_agent.changes.patcher.unified import read_diff
@@ -147,7 +148,9 @@ class _Draft:
         return path
 
     def _locate(self, name: str) -> Path:
-        spellings = (name, name.replace("\\", "/"), name[2:] if name.startswith(("a/", "b/")) else name)
+        spellings = [name, name.replace("\\", "/"), name[2:] if name.startswith(("a/", "b/")) else name]
+        # macOS spells an accent as two characters.
+        spellings += [unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
         candidates = [
             self.project.resolve(base / spelling) for spelling in spellings for base in (self.folder, self.project.root)
         ]

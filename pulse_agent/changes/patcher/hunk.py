@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from pulse_agent.errors import Refused
+
+SEARCH = re.compile(r"\s*<{5,9}\s*SEARCH\s*$", re.IGNORECASE)
+MIXED = "it mixes search/replace blocks with a unified diff, so nothing was changed.\nUse one of the two."
 
 
 class AlreadyApplied(Refused):

@@ -63,6 +63,8 @@ def _first_indent_is_lost(pairs: list[tuple[str, str]], old: list[str], new: lis
         return False
     later = [indent_of(line) for line in new[1:]]
     if not rest:
+        if new and indent_of(new[0]) == theirs:
+            return True  # Only the old line lost it.
         if not later or not all(later):
             return False
         opens = essence(new[0].partition("#")[0]).endswith((":", "(", "[", "{", ",", "\\"))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 TYPOGRAPHY = {
     **dict.fromkeys("\u2018\u2019\u201a\u201b", "'"),
@@ -26,3 +28,8 @@ def indent_of(line: str) -> str:
 def filled(lines: list[str] | tuple[str, ...]) -> list[str]:
     """The lines that are not blank."""
     return [line for line in lines if essence(line)]
+
+
+def blanks(lines: Sequence[str]) -> int:
+    """How many blank lines there are at the start."""
+    return sum(1 for _ in takewhile(lambda line: not essence(line), lines))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from pulse_agent.changes.patcher.hunk import Hunk
 from pulse_agent.changes.patcher.indentation import relate, unit_of
-from pulse_agent.changes.patcher.likeness import essence, filled
+from pulse_agent.changes.patcher.likeness import blanks, essence, filled
 
 
 class Finder:
@@ -36,6 +36,13 @@ class Finder:
         starts = _occurrences(list(self._essences.values()), wanted)
         loose = [range(indexes[start], indexes[start + len(wanted) - 1] + 1) for start in starts]
         return [place for place in loose if relate(hunk, self.lines[place.start : place.stop], self.unit)]
+
+    def with_margins(self, place: range, hunk: Hunk) -> range:
+        """A loose match, widened over those blank lines at the hunk's ends that the file has too."""
+        found = self.lines[place.start : place.stop]
+        above = min(blanks(hunk.old) - blanks(found), blanks(self.lines[: place.start][::-1]))
+        below = min(blanks(hunk.old[::-1]) - blanks(found[::-1]), blanks(self.lines[place.stop :]))
+        return range(place.start - above, place.stop + below)
 
     def nearest(self, wanted: Sequence[str]) -> tuple[range, float]:
         """The lines most like `wanted`, and how alike they are, from 0 to 1."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from itertools import takewhile
 
 from pulse_agent.changes.patcher.hunk import Hunk
 from pulse_agent.changes.patcher.indentation import Indentation
-from pulse_agent.changes.patcher.likeness import TYPOGRAPHY, essence, filled, indent_of
+from pulse_agent.changes.patcher.likeness import TYPOGRAPHY, blanks, essence, filled, indent_of
 
 
 class Undecided(Exception):
@@ -20,11 +19,11 @@ def rewrite(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> list[
     old, new = list(hunk.old), _restyled(hunk, found, indentation)
     if tuple(found) == hunk.old:
         return new
-    # A loose match starts and ends on a line that is not blank.
-    lead, trail = _blanks(old), _blanks(old[::-1])
+    # Blank lines at the edit's ends that the file does not have.
+    lead, trail = blanks(old) - blanks(found), blanks(old[::-1]) - blanks(found[::-1])
     old = old[lead : len(old) - trail]
-    new = new[min(lead, _blanks(new)) :]
-    new = new[: len(new) - min(trail, _blanks(new[::-1]))]
+    new = new[min(lead, blanks(new)) :]
+    new = new[: len(new) - min(trail, blanks(new[::-1]))]
 
     in_old, in_found, in_new = (_filled_indexes(lines) for lines in (old, found, new))
     old_keys, new_keys = ([essence(line) for line in filled(lines)] for lines in (old, new))
@@ -50,16 +49,29 @@ def _restyled(hunk: Hunk, found: Sequence[str], indentation: Indentation) -> lis
     pairs = zip(filled(hunk.old), filled(tuple(found)), strict=True)
     padded = any(line != line.rstrip() and not real.endswith(line[len(line.rstrip()) :]) for line, real in pairs)
     exact, lost = tuple(found) == hunk.old, indentation.lost
-    lines = []
-    for line in hunk.new:
+    lines: list[str] = []
+    for index, line in enumerate(hunk.new):
         if not essence(line):
             lines.append(line if exact else "")
             continue
         indent, text = indent_of(line), line.lstrip().translate(repairs)
-        indent = lost if lost and not indent else indentation.convert(indent)
+        if indent not in indentation.known and (opener := _aligned_with(hunk.new, index)) is not None:
+            indent = indent_of(lines[opener]) + indent[len(indent_of(hunk.new[opener])) :]
+        else:
+            indent = lost if lost and not indent else indentation.convert(indent)
         lines.append(indent + (text.rstrip() if padded else text))
         lost = None
     return lines
+
+
+def _aligned_with(lines: Sequence[str], index: int) -> int | None:
+    """The line above whose open bracket this one lines up with. Such spaces are a distance, and no levels."""
+    indent = indent_of(lines[index])
+    above = next((at for at in reversed(range(index)) if len(indent_of(lines[at])) < len(indent)), None)
+    if above is None or not indent.startswith(indent_of(lines[above])):
+        return None
+    head, rest = lines[above][: len(indent)], lines[above][len(indent) :].strip()
+    return above if head.endswith(("(", "[", "{")) and rest and not rest.endswith(":") else None
 
 
 def _kept(old: str, found: str, given: str, restyled: str, lost_indent: bool) -> str:
@@ -76,28 +88,37 @@ def _between(old: list[str], found: list[str], new: list[str], below: str) -> li
     if _shape(old) == _shape(new):
         lines = iter(filled(new))
         return [next(lines) if essence(line) else line for line in found]
-    if _shape(old) == _shape(found) or not filled(new):
+    if _shape(old) == _shape(found):
         return new
-    if not filled(old) and _shape(new) == [True] * len(new):
-        # An insertion beside blank lines that the edit left out: only its depth can say on which side it goes.
-        if found and len(indent_of(new[0])) <= len(indent_of(below)):
+    if not filled(new):
+        keeps_margins = filled(old) and len(new) == blanks(old) + blanks(old[::-1])
+        return found[: blanks(found)] + found[len(found) - blanks(found[::-1]) :] if keeps_margins else new
+    if not filled(old):
+        return _inserted(len(old), found, new, below)
+    lead, trail = blanks(new), blanks(new[::-1])
+    above = found[: blanks(found)] if lead == blanks(old) else new[:lead]
+    beneath = found[len(found) - blanks(found[::-1]) :] if trail == blanks(old[::-1]) else new[len(new) - trail :]
+    return above + new[lead : len(new) - trail] + beneath
+
+
+def _inserted(shown: int, found: list[str], new: list[str], below: str) -> list[str]:
+    """New lines in a gap of blank lines, `found`, which the edit took to be `shown` lines long."""
+    lead, trail = blanks(new), blanks(new[::-1])
+    if not found:
+        above = min(lead, shown) if lead >= shown or trail < shown else 0
+        return new[above : len(new) - min(trail, shown - above)]
+    if not lead and not trail:
+        # Only its depth can say on which side of the gap it goes.
+        if len(indent_of(new[0])) <= len(indent_of(below)):
             raise Undecided
         return new + found
-    lead, trail = _blanks(new), _blanks(new[::-1])
-    if not filled(old):
-        return found * bool(lead) + new[lead : len(new) - trail] + found * bool(trail) if found else new
-    above = found[: _blanks(found)] if lead == _blanks(old) else new[:lead]
-    beneath = found[len(found) - _blanks(found[::-1]) :] if trail == _blanks(old[::-1]) else new[len(new) - trail :]
-    return above + new[lead : len(new) - trail] + beneath
+    if lead and trail and lead + trail <= shown:
+        raise Undecided
+    return found * bool(lead) + new[lead : len(new) - trail] + found * bool(trail)
 
 
 def _shape(lines: list[str]) -> list[bool]:
     return [bool(essence(line)) for line in lines]
-
-
-def _blanks(lines: list[str]) -> int:
-    """How many blank lines there are at the start."""
-    return sum(1 for _ in takewhile(lambda line: not essence(line), lines))
 
 
 def _filled_indexes(lines: Sequence[str]) -> list[int]:

@@ -11,11 +11,13 @@ from pulse_agent.changes.patcher.indentation import relate
 from pulse_agent.changes.patcher.likeness import essence, filled
 from pulse_agent.changes.patcher.matching import Finder
 from pulse_agent.changes.patcher.rewriting import Undecided, rewrite
+from pulse_agent.changes.patcher.tabs import with_required_indents
 from pulse_agent.errors import Refused
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 NEAR_MISS = 0.85
 SHOWN_LINES = 24
+_NAME = re.compile(r"[^\W\d]\w*")
 
 
 class NoMatch(Refused):
@@ -65,16 +67,19 @@ def apply_hunk(text: str, hunk: Hunk, name: str, trust_start: bool = False) -> s
     if not filled(hunk.old):
         raise Refused(f"{name}: this edit has no old lines to place it by.\nInclude a line next to the change.")
     finder = Finder(lines)
-    place = _only_place(finder, hunk, name)
+    place = finder.with_margins(_only_place(finder, hunk, name), hunk)
     found = lines[place.start : place.stop]
     indentation = relate(hunk, found, finder.unit)
     assert indentation is not None
     try:
-        return _spliced(text, place, rewrite(hunk, found, indentation), hunk.final_newline)
+        new = rewrite(hunk, found, indentation)
     except Undecided:
-        raise _no_match(
-            finder, place, f"{name}: this edit adds lines next to a blank line that it leaves out"
-        ) from None
+        problem = f"{name}: this edit adds lines next to blank lines that it does not show as they are"
+        raise _no_match(finder, place, problem) from None
+    if new == found and hunk.old != hunk.new and hunk.final_newline is None:
+        raise _already_applied(name, place.start)
+    above = lines[place.start - 1] if place.start else ""
+    return _spliced(text, place, with_required_indents(name, above, new, found, finder.unit), hunk.final_newline)
 
 
 def _only_place(finder: Finder, hunk: Hunk, name: str) -> range:
@@ -89,15 +94,26 @@ def _only_place(finder: Finder, hunk: Hunk, name: str) -> range:
         if any(done.start <= places[0].start and places[0].stop <= done.stop for done in results):
             raise _already_applied(name, places[0].start)
         return places[0]
-    if len(results) == 1 and not _left_behind(finder, hunk, results[0]):
+    problem = f"{name}: this edit's old lines are not in the file"
+    if len(results) == 1 and _is_telling(hunk) and not _left_behind(finder, hunk, results[0]):
         raise _already_applied(name, results[0].start)
-    raise _no_match(finder, finder.nearest(hunk.old)[0], f"{name}: this edit's old lines are not in the file")
+    if results:
+        problem += f" (its new lines are, at line {results[0].start + 1}: it may be already applied)"
+    raise _no_match(finder, finder.nearest(hunk.old)[0], problem)
+
+
+def _is_telling(hunk: Hunk) -> bool:
+    """Whether finding the new lines shows that the edit was made. A lone `return None` may be there by chance."""
+    old, new = (set(_NAME.findall("\n".join(lines))) for lines in (hunk.old, hunk.new))
+    return len(filled(hunk.new)) > 1 or bool(old & new)
 
 
 def _left_behind(finder: Finder, hunk: Hunk, result: range) -> bool:
     """Whether nearly the lines that the edit removes are still there, so that it was mistyped and not applied."""
     kept = {essence(line) for line in hunk.new}
     removed = [line for line in filled(hunk.old) if essence(line) not in kept]
+    if all(any(line.startswith(essence(gone)) for line in kept) for gone in removed):
+        return False  # The edit only lengthens them, and the result shows that they were spelt right.
     others = [*finder.lines[: result.start], *finder.lines[result.stop :]]
     if len(removed) < len(filled(hunk.old)):
         others = others[max(0, result.start - len(removed)) : result.start + len(removed)]

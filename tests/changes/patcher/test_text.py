@@ -95,3 +95,51 @@ def test_part_of_a_line_never_cuts_a_number_or_a_name():
 def test_an_insertion_beside_a_blank_line_that_was_left_out_is_refused():
     with pytest.raises(Refused, match="blank line"):
         edit("a = 1\nb = 2", "a = 1\nc = 3\nb = 2", "a = 1\n\nb = 2\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "wanted"),
+    [
+        ("a\nb\nc\n", "a\n\nb\nc", "a\n\nc", "a\nc\n"),
+        ("a\nb\n\nc\n", "a\nb\nc", "a\nc", "a\n\nc\n"),
+        ("a\nb\n", "a\n\nb", "a\n\nnew\nb", "a\nnew\nb\n"),
+        ("a\nb\n", "a\n\nb", "a\nnew\n\nb", "a\nnew\nb\n"),
+        ("a\n\nb\n", "a \n\n", "a \n\nnew\n", "a\n\nnew\nb\n"),
+        ("a\n\nb\n", "\nb \n", "new\n\nb \n", "a\nnew\n\nb\n"),
+    ],
+)
+def test_blank_lines_that_an_edit_only_shows_stay_the_files_own(text, old, new, wanted):
+    assert edit(old, new, text) == wanted
+
+
+def test_an_indent_that_only_the_old_line_lost_is_not_added_twice():
+    assert edit("b:  1\n", "  b: 2\n", "a:\n  b: 1\n") == "a:\n  b: 2\n"
+
+
+def test_a_line_aligned_with_a_bracket_stays_aligned_at_another_width():
+    old, new = "def f():\n  a = 1", "def f():\n  a = g(1,\n        2)"
+    assert edit(old, new, "def f():\n    a = 1\n") == "def f():\n    a = g(1,\n          2)\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "old", "new", "wanted"),
+    [
+        ("Makefile", "all:\n\ta\n", "all:", "all:\n    b\n    c", "all:\n\tb\n\tc\n\ta\n"),
+        ("Makefile", "S := a\n", "S := a", "S := a \\\n    b", "S := a \\\n    b\n"),
+        ("a.yml", "a:\n  b: 1\n", "a:", "a:\n\tc: 2", "a:\n  c: 2\n  b: 1\n"),
+        ("a.md", "all:\n  b\n", "all:", "all:\n\tc", "all:\n\tc\n  b\n"),
+    ],
+)
+def test_new_lines_get_the_indent_that_their_format_requires(name, text, old, new, wanted):
+    assert replace_in_text(text, old, new, name) == wanted
+
+
+def test_a_common_line_does_not_pass_for_an_applied_edit():
+    with pytest.raises(Refused, match="not in the file") as refusal:
+        edit("    raise ValueError\n", "    return loss\n")
+    assert not isinstance(refusal.value, AlreadyApplied)
+
+
+def test_an_applied_edit_is_recognised_beside_a_similar_line():
+    with pytest.raises(AlreadyApplied):
+        edit("train_losses = []\n", "train_losses = []  # kept\n", "train_losses = []  # kept\ntrain_lossesb = []\n")
