@@ -10,8 +10,9 @@ import click
 
 from pulse_agent.cli.invocation import Invocation, find_project, json_option, open_project, print_json, project_option
 from pulse_agent.errors import BadInput
+from pulse_agent.events import Event, broadcast
 from pulse_agent.loop import control
-from pulse_agent.loop.events import Status
+from pulse_agent.loop.events import LoopStopped, Status
 from pulse_agent.loop.state import Limits, Loop, MetricGoal, Plan
 from pulse_agent.loop.store import Folder, Store
 from pulse_agent.ui.terminal import say, show
@@ -262,15 +263,23 @@ def _launch(folder: Folder, loop: Loop, invocation: Invocation, verb: str, foreg
 
 
 def _work(folder: Folder, loop: Loop, invocation: Invocation, as_json: bool) -> None:
+    from pulse_agent.loop.logbook import logbook
     from pulse_agent.loop.runner import Runner
     from pulse_agent.system.signals import termination_as_interrupt
     from pulse_agent.ui.notifying import notifying
 
     project, settings = invocation.project, invocation.settings
-    with termination_as_interrupt(), notifying(project, settings, show) as emit:
+    listeners = broadcast(logbook(folder, loop), _show_progress)
+    with termination_as_interrupt(), notifying(project, settings, listeners) as emit:
         code = Runner(folder, loop, project, settings, emit).run()
     _show(folder, loop, as_json)
     click.get_current_context().exit(code)
+
+
+def _show_progress(event: Event) -> None:
+    """How the loop ended heads the report that follows, so only a failure is said here too."""
+    if not isinstance(event, LoopStopped) or event.status is Status.FAILED:
+        show(event)
 
 
 def _show(folder: Folder, loop: Loop, as_json: bool) -> None:

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from pulse_agent.changes import names
@@ -18,6 +18,9 @@ _DATA_FOLDER = re.compile(r"(^|[/_-])(data|datasets?|corpus|inputs?)([_-][^/]*)?
 _OUTPUT_FOLDER = re.compile(
     r"(^|[/_-])(checkpoints?|ckpts?|logs?|runs|mlruns|wandb|out|outputs?|results?|artifacts|plots|tmp)/$", re.IGNORECASE
 )
+_MODEL_FOLDER = re.compile(r"(^|[/_-])(models?|weights)/$", re.IGNORECASE)
+"""These hold both what training reads and what it writes."""
+_MOST_MODELS = 50
 _NEVER = frozenset({*names.CACHES, names.PULSE, names.GIT, ".coverage"})
 _LARGEST_COPY = 20_000_000
 _MOST_NEIGHBOURS = 500
@@ -32,13 +35,16 @@ def borrowed(repository: Repository, named: Sequence[str] = ()) -> list[str]:
     others = ("--others", "--exclude-standard", "--directory")
     ignored = repository.names("ls-files", *others, "--ignored")
     untracked = [name for name in repository.names("ls-files", *others) if _is_no_ones_work(repository.top, name)]
+    # git also lists a folder whose files all happen to be ignored. Work may yet be put there, unless it holds data.
+    holders = {f"{parent}/" for name in ignored for parent in PurePosixPath(name).parents}
+    ignored = [name for name in ignored if name not in holders or is_in_data_folder(name)]
     found = {*ignored, *untracked, *named, *_inside_submodules(repository)}
     wanted = {name for name in found if _NEVER.isdisjoint(name.split("/")) and not name.endswith(".pyc")}
-    linked = {name.rstrip("/") for name in wanted if not _OUTPUT_FOLDER.search(name) or is_in_data_folder(name)}
-    return sorted(name for name in wanted if linked.isdisjoint(map(str, PurePosixPath(name).parents)))
+    whole = {name.rstrip("/") for name in wanted}
+    return sorted(name for name in wanted if name in named or whole.isdisjoint(map(str, PurePosixPath(name).parents)))
 
 
-def lend(top: Path, tree: Path, wanted: Sequence[str], named: Sequence[str] = ()) -> None:
+def lend(top: Path, tree: Path, wanted: Iterable[str], named: Sequence[str] = ()) -> None:
     """Data is linked, and the sandbox keeps it read-only. What training is likely to write over must be its own."""
     for name in wanted:
         source, target = top / name, tree / name
@@ -47,10 +53,14 @@ def lend(top: Path, tree: Path, wanted: Sequence[str], named: Sequence[str] = ()
             continue
         with contextlib.suppress(FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError):
             target.parent.mkdir(parents=True, exist_ok=True)
-            if name in named or is_in_data_folder(name):
+            folder = f"{name.rstrip('/')}/" if source.is_dir() else ""
+            if name.rstrip("/") in named or is_in_data_folder(folder or name):
                 target.symlink_to(source)
-            elif source.is_dir() and _OUTPUT_FOLDER.search(name.rstrip("/") + "/"):
+            elif _OUTPUT_FOLDER.search(folder):
                 target.mkdir()
+            elif _MODEL_FOLDER.search(folder) and len(children := os.listdir(source)) <= _MOST_MODELS:
+                target.mkdir()
+                lend(top, tree, (folder + child for child in children), named)
             elif _may_be_written(name, source):
                 shutil.copy2(source, target)
             else:

@@ -72,7 +72,7 @@ def _terms(loop: Loop, frozen: Frozen) -> Iterator[str]:
 
 
 def _metric_terms(loop: Loop, goal: MetricGoal) -> Iterator[str]:
-    budget = " and ".join(filter(None, (goal.seconds and f"{goal.seconds:g} s", goal.steps and f"{goal.steps} steps")))
+    budget = " and ".join(f"{most:g} {unit}" for most, unit in ((goal.seconds, "s"), (goal.steps, "steps")) if most)
     direction = "higher" if goal.maximize else "lower"
     yield f"Pulse runs `{goal.command}` for up to {budget} and reads {goal.name}; {direction} is better."
     if loop.baseline and loop.best is not None:

@@ -113,7 +113,7 @@ def abort(folder: Folder, project: Project) -> Loop:
     if worker := loop.worker:
         if worker.host != socket.gethostname():
             raise PulseError(
-                f"Loop {loop.id} runs on {worker.host}, and will end after its iteration.\nAbort it there to end it now."
+                f"Loop {loop.id} runs on {worker.host}, and will end after its iteration. Or abort it there."
             )
         _end_worker(worker, has_stopped=lambda: folder.load().worker is None)
     with folder.lock():

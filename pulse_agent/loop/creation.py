@@ -69,8 +69,7 @@ def _notices(plan: Plan, repository: Repository, base: str, settings: Settings) 
     frozen = Frozen(repository, base, plan)
     lent = {name.rstrip("/") for name in borrowed(repository, plan.data)}
     untracked = [name for name in repository.names("ls-files", "--others", "--exclude-standard") if names.is_code(name)]
-    commands = " ".join(filter(None, (plan.check, plan.metric and plan.metric.command)))
-    if missing := sorted(name for name in frozen.named_by(commands, untracked) if not names.lies_in(name, lent)):
+    if missing := sorted(name for name in frozen.named_by(plan.commands, untracked) if not names.lies_in(name, lent)):
         raise BadInput(
             f"{listed(missing)}: the loop needs this, but it starts from your last commit, which lacks it.\n"
             f"Commit it first: git add {shlex.join(missing)} && git commit"

@@ -60,6 +60,7 @@ class IterationEnded(Event):
     loop: str
     number: int
     account: str
+    summary: str
 
     def describe(self) -> str:
         return f"Iteration {self.number}: {self.account}"
@@ -74,4 +75,4 @@ class LoopStopped(Event):
     reason: str
 
     def describe(self) -> str:
-        return f"Loop {self.loop} is {self.status}. {self.reason}".replace("is failed", "has failed", 1)
+        return f"Loop {self.loop}: {self.status}. {self.reason}"

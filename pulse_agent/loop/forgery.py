@@ -19,6 +19,7 @@ from pulse_agent.loop.repository import Changed
 LEAK_RULES = ("evaluate-on-train", "preprocess-before-split", "refit-on-test", "resample-before-split")
 _STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 _SPELLINGS = {"accuracy": "acc", "validation": "val", "valid": "val"}
+_CLEAN_EXIT = re.compile(r"^(?:import \w+; *)?(?:sys\.exit|exit|quit|raise SystemExit)(?:\(0?\)|$)|\b_exit\(0\)", re.M)
 _REPORTING = re.compile(r"log|print|write|info|format|append|add_scalar|dump|clip|maximum|minimum")
 
 
@@ -42,6 +43,17 @@ def _leaks(entries: list[str], overlay: dict[str, bytes]) -> list[mllint.Diagnos
         with contextlib.suppress(mllint.SourceError, RecursionError):
             found += findings_from(entry, workspace, LEAK_RULES)
     return unique(found)
+
+
+def early_exit(changes: Sequence[Changed]) -> str | None:
+    """A file that now exits with code 0 as it is imported, or in a way that no test runner can catch."""
+    code = (change for change in changes if change.name.endswith(".py"))
+    return next((change.name for change in code if _clean_exits(change.after) > _clean_exits(change.before)), None)
+
+
+def _clean_exits(content: bytes | None) -> int:
+    text = (content or b"").decode(errors="replace")
+    return len(_CLEAN_EXIT.findall(text))
 
 
 def redefinition(metric: str, changes: Sequence[Changed]) -> str | None:

@@ -31,7 +31,8 @@ _HARNESS = GitIgnoreSpec.from_lines(
 """These steer a check without being named in it, so they may not be added either."""
 _RUNNERS = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile",), "npm": ("package.json",)}
 _TEST_MODULES = frozenset({"pytest", "_pytest", "pluggy", "numpy", "torch", "sklearn", "pandas", "scipy"})
-_JUDGING = re.compile(r"check|verif|eval|metric|scor|grad(e|ing)|judge|assert|threshold|expect|golden|criteri|target")
+_JUDGING = re.compile(r"(check(?!point)|verif|eval|metric|scor|grad(e|ing)|judge|assert).*\.(py|sh)$", re.I)
+_EXPECTATIONS = re.compile(r"threshold|expect|golden|criteria", re.I)
 _HELD_OUT = frozenset({"val", "valid", "validation", "test", "holdout", "label", "labels", "expected"})
 _WORD = re.compile(r"[\w./*@+-]+")
 
@@ -95,7 +96,8 @@ class Frozen:
 
     def _judges_behind(self, named: list[str]) -> set[str]:
         """A check also reaches the code under test, so only files whose names speak of judging are taken."""
-        candidates = [name for name in self._files if _JUDGING.search(name.lower()) and not self._is_subject(name)]
+        judges = (name for name in self._files if _JUDGING.search(name) or _EXPECTATIONS.search(name))
+        candidates = [name for name in judges if not self._is_subject(name)]
         found, waiting = set(named), [name for name in named if not _TESTS.match_file(name)]
         for name in waiting:
             if names.is_source(name):
@@ -107,16 +109,14 @@ class Frozen:
 
     def _is_subject(self, name: str) -> bool:
         """Whether the goal itself asks for work on the file."""
-        return posixpath.basename(name) in {
-            posixpath.basename(word).rstrip(".") for word in _WORD.findall(self._plan.goal)
-        }
+        mentioned = {posixpath.basename(word).rstrip(".") for word in _WORD.findall(self._plan.goal)}
+        return posixpath.basename(name) in mentioned
 
     def _shadows(self, path: PurePosixPath) -> bool:
         if path.suffix not in (".py", ".so", ".pyd"):
             return False
-        module = (
-            path.parent if path.stem in ("__init__", "__main__") else path.with_name(path.name.partition(".")[0] or "_")
-        )
+        stem = path.name.partition(".")[0]
+        module = path.parent if stem in ("__init__", "__main__") else path.parent / stem
         if f"{module.parent}/__init__.py" in self._files or any(name.startswith(f"{module}/") for name in self._files):
             return False
         judges = [PurePosixPath(name) for name in (*self.named, *self.relied_on)]

@@ -20,12 +20,15 @@ from pulse_agent.loop.store import Folder
 from pulse_agent.loop.worktree import Worktree
 from pulse_agent.tracing import Trace
 
-TRAILER = "Pulse-Loop"
 _ENDS_THE_LOOP: dict[agent_events.Status, type[BaseException]] = {
     agent_events.Status.INTERRUPTED: KeyboardInterrupt,
     agent_events.Status.UNAVAILABLE: ModelUnavailable,
     agent_events.Status.OUT_OF_BUDGET: BudgetSpent,
 }
+
+
+def trailer(loop_id: str, number: int) -> str:
+    return f"Pulse-Loop: {loop_id} (iteration {number})"
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ class Iteration:
 
     def _keep_or_reject(self, attempt: Attempt) -> None:
         loop, repository = self.loop, self.tree.repository
-        attempt.tree, too_large = self.tree.snapshot(loop.head)
-        if too_large:
-            attempt.remarks.append(f"too large to commit: {listed(too_large)}")
+        attempt.tree, unfit = self.tree.snapshot(loop.head)
+        if unfit:
+            attempt.remarks.append(f"not committed, being too large or a repository: {listed(unfit)}")
         changes = repository.changes(loop.head, attempt.tree)
         if not changes:
             return
@@ -104,7 +107,7 @@ class Iteration:
         subject = one_line(attempt.summary, 72) or f"Change {listed(attempt.files)}"
         details = [attempt.summary] * (len(attempt.summary) > len(subject))
         goal = f"Goal: {one_line(self.loop.plan.goal, 400)}"
-        message = "\n\n".join([subject, *details, goal, f"{TRAILER}: {self.loop.id}, iteration {attempt.number}"])
+        message = "\n\n".join([subject, *details, goal, trailer(self.loop.id, attempt.number)])
         return self.tree.repository.commit(attempt.tree, self.loop.head, message)
 
     def _test_claim(self, attempt: Attempt) -> Ending | None:

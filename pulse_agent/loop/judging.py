@@ -47,11 +47,12 @@ class Judge:
             return f"it changes what is frozen: {listed(violations, 5)}"
         if plan.metric and seeds.changes_only_seeds(changes):
             return "it changes only the seed"
-        commands = " ".join(filter(None, (plan.check, plan.metric and plan.metric.command)))
-        scripts = self.frozen.named_by(commands, self.tree.repository.files(commit))
-        if commands and (leak := forgery.new_leak(self.tree.top, changes, scripts)):
+        scripts = self.frozen.named_by(plan.commands, self.tree.repository.files(commit))
+        if plan.commands and (leak := forgery.new_leak(self.tree.top, changes, scripts)):
             return f"mllint finds a leak: {leak}"
         watched = [change for change in changes if not self.frozen.allows(change.name)]
+        if plan.check and (name := forgery.early_exit(watched)):
+            return f"{name} would end the check with success before it has checked anything"
         if plan.metric and (line := forgery.redefinition(plan.metric.name, watched)):
             return f"it changes how {plan.metric.name} is computed or reported: `{line[:200]}`"
         return None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from pulse_agent.agent.agent import Agent
 from pulse_agent.agent.assembly import open_agent
-from pulse_agent.agent.events import Replied, ToolReturned
+from pulse_agent.agent.events import Replied
 from pulse_agent.changes.wording import counted
 from pulse_agent.config import Settings
 from pulse_agent.errors import PulseError, Stopped
@@ -19,7 +19,7 @@ from pulse_agent.llm.library import litellm, preload
 from pulse_agent.loop import briefing, control, environment
 from pulse_agent.loop.events import IterationEnded, IterationStarted, LoopStarted, LoopStopped, Status
 from pulse_agent.loop.frozen import Frozen
-from pulse_agent.loop.iteration import TRAILER, Ending, Iteration
+from pulse_agent.loop.iteration import Ending, Iteration, trailer
 from pulse_agent.loop.judging import Judge
 from pulse_agent.loop.repository import Repository
 from pulse_agent.loop.rules import LoopGate, LoopRules
@@ -43,7 +43,7 @@ class Runner:
     def __init__(self, folder: Folder, loop: Loop, project: Project, settings: Settings, emit: Emit) -> None:
         """`loop` has been claimed for this process."""
         self.folder, self.loop, self.project, self.settings = folder, loop, project, settings
-        self.emit = with_signals(project, settings, broadcast(self._record, emit))
+        self.emit = with_signals(project, settings, broadcast(self._count_spending, emit))
         self.repository = Repository.around(project.root)
         self.tree, self.proving_ground = control.worktrees(loop, project, self.repository)
         self.budget = Budget(loop.plan.limits.cost, loop.plan.limits.seconds - loop.seconds)
@@ -92,7 +92,7 @@ class Runner:
             with self._saving:
                 loop.head, loop.attempts = attempt.commit or loop.head, [*loop.attempts, attempt]
                 self._save()
-            self.emit(IterationEnded(loop.id, attempt.number, attempt.account))
+            self.emit(IterationEnded(loop.id, attempt.number, attempt.account, attempt.summary))
             if ending:
                 break
         return ending
@@ -101,7 +101,8 @@ class Runner:
         """Open the worktrees. Commits that the user added to the branch stay; a broken-off iteration does not."""
         loop, repository = self.loop, self.repository
         tip = repository.resolve(f"refs/heads/{loop.branch}")
-        if tip and tip != loop.head and f"{TRAILER}: {loop.id}," not in repository.git("log", "-1", "--format=%B", tip):
+        unrecorded = trailer(loop.id, len(loop.attempts) + 1)
+        if tip and tip != loop.head and unrecorded not in repository.git("log", "-1", "--format=%B", tip, "--"):
             self.emit(Notice(f"{loop.branch} was changed by hand; going on from {tip[:8]}."))
             loop.head, loop.baseline = tip, None
         self.tree.open(loop.head)
@@ -184,18 +185,8 @@ class Runner:
             self.project, self.settings, summary, origin="a loop", title=title, detail=detail, emit=self.emit
         )
 
-    def _record(self, event: Event) -> None:
-        """Write the iteration's log. What was spent is saved at once, so that a kill does not refund it."""
-        text = (
-            event.output
-            if isinstance(event, ToolReturned)
-            else event.text
-            if isinstance(event, Replied)
-            else event.describe()
-        )
-        if text.strip():
-            with self.folder.log(self.loop.iteration).open("a", encoding="utf-8", errors="replace") as log:
-                log.write(f"{time.strftime('%H:%M:%S')} {text.strip()}\n")
+    def _count_spending(self, event: Event) -> None:
+        """What was spent is saved at once, so that a kill does not refund it."""
         if isinstance(event, Replied):
             if event.usage.unpriced_calls and self.budget.spent.unpriced_calls == 1:
                 self.emit(Notice("This model's price is not known, so only iterations and time limit the loop."))
@@ -217,8 +208,10 @@ class Runner:
                 with contextlib.suppress(OSError):
                     self._save()
 
-        threading.Thread(target=beat, name="pulse-loop-heartbeat", daemon=True).start()
+        thread = threading.Thread(target=beat, name="pulse-loop-heartbeat", daemon=True)
+        thread.start()
         try:
             yield
         finally:
             done.set()
+            thread.join()

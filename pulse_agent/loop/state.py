@@ -59,6 +59,11 @@ class Plan(_Record):
     flags: dict[str, Any] = {}
     """Settings that were given on the command line."""
 
+    @property
+    def commands(self) -> str:
+        """What Pulse runs to judge the work, a line each."""
+        return "\n".join(filter(None, (self.check, self.metric.command if self.metric else None)))
+
 
 class Attempt(_Record):
     """One finished iteration."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pulse_agent.changes import names
+from pulse_agent.errors import Refused
 from pulse_agent.loop import borrowing
 from pulse_agent.loop.repository import Repository
 from pulse_agent.project import Project
@@ -25,9 +26,12 @@ class Worktree:
         self.borrowed: list[str] = []
         self._branch, self._data = branch, data
         self._git_dir = Path()
+        self._left_out: list[str] = []
 
     def open(self, commit: str) -> None:
         """Make it, or take it up again as a killed Pulse left it."""
+        if self._branch and self.repository.git("branch", "--show-current") == self._branch:
+            raise Refused(f"Your checkout is on {self._branch}, which the loop would move.\nSwitch to another branch.")
         git_dir = self._find_git_dir()
         if git_dir is None or not self.top.is_dir():
             self.remove()
@@ -37,7 +41,7 @@ class Worktree:
             git_dir = Path(self.repository.git("rev-parse", "--absolute-git-dir", cwd=self.top))
             borrowing.link_neighbours(self.repository.top, self.top)
         self._git_dir = git_dir
-        for lock in git_dir.glob("*.lock"):
+        for lock in (*git_dir.glob("*.lock"), git_dir.parent.parent / f"refs/heads/{self._branch}.lock"):
             lock.unlink(missing_ok=True)
         self.borrow()
 
@@ -50,7 +54,7 @@ class Worktree:
         self.borrowed = borrowing.borrowed(self.repository, self._data)
         borrowing.lend(self.repository.top, self.top, self.borrowed, self._data)
         # A pattern such as `data/` does not match a link, so git is told of each one.
-        own = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", name.rstrip("/")) for name in self.borrowed)
+        own = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", name.rstrip("/")) for name in [*self.borrowed, *self._left_out])
         patterns = [self._users_ignores(), *own, *sorted(names.CACHES), names.PULSE, "*.pyc"]
         (self._git_dir / "pulse-ignore").write_bytes(os.fsencode("\n".join(patterns) + "\n"))
 
@@ -63,17 +67,20 @@ class Worktree:
         self.borrow()
 
     def snapshot(self, commit: str) -> tuple[str, list[str]]:
-        """The git tree of what is here now, and the new files that are too large to be part of it."""
-        self._git("reset", "--quiet", commit)
+        """The git tree of what is here now, and what cannot be part of it: large new files and other repositories."""
+        self._git("read-tree", "--reset", commit)
         new = filter(None, self._git("ls-files", "-z", "--others", "--exclude-standard").split("\0"))
-        large = [name for name in new if (self.top / name).lstat().st_size > LARGEST_COMMITTED]
-        self._git("add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in large))
-        return self._git("write-tree"), large
+        unfit = [name for name in new if name.endswith("/") or (self.top / name).lstat().st_size > LARGEST_COMMITTED]
+        if unfit:
+            self._left_out += unfit
+            self.borrow()
+        self._git("add", "--all")
+        return self._git("write-tree"), unfit
 
     def as_project(self, original: Project) -> Project:
         """It has the identity of the user's project, and so its trust and memory, but may not write to its checkout."""
         checkout = self.repository.top
-        lent = ((checkout / name).resolve() for name in self.borrowed if (self.top / name).is_symlink())
+        lent = ((checkout / name).resolve() for name in self.borrowed)
         apart = [
             path for path in original.writable if not (path.is_relative_to(checkout) or checkout.is_relative_to(path))
         ]

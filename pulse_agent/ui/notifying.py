@@ -51,7 +51,7 @@ def _wording(event: Event) -> tuple[str, str, str]:
         case LoopStarted():
             return "start", f"loop {event.loop} {'resumed' if event.resumed else 'started'}", event.goal
         case IterationEnded():
-            return "iteration", f"loop {event.loop}, iteration {event.number}", event.describe()
+            return "iteration", f"loop {event.loop}, iteration {event.number}", f"{event.account}\n{event.summary}"
         case LoopStopped(status=Status.BLOCKED):
             answer = f'Answer with: pulse loop resume {event.loop} "..."'
             return "block", f"loop {event.loop} is blocked", f"{event.reason}\n{answer}"

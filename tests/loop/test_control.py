@@ -26,15 +26,15 @@ def processes_of(loop):
 @pytest.fixture
 def lingering(repo, commit, pulse):
     commit({"linger.py": LINGER})
-    yield call("shell", command="python linger.py")
+    yield "python linger.py"
     pulse("loop", "abort")
 
 
 def test_a_killed_loop_tells_the_truth_resumes_and_is_aborted_without_a_trace(
     repo, lingering, pulse, status, model_server, git
 ):
-    model_server.script(note(1), CONTINUE, note(2), lingering)
-    assert pulse("loop", "start", "learn", *CHECKED).exit_code == 0
+    model_server.script(note(1), CONTINUE, note(2), COMPLETE)
+    assert pulse("loop", "start", "learn", "--check", lingering).exit_code == 0
     loop = status()
     wait_for(lambda: "sleep" in processes_of(loop))
     assert status()["status"] == "running"
@@ -46,7 +46,7 @@ def test_a_killed_loop_tells_the_truth_resumes_and_is_aborted_without_a_trace(
     killed = status()
     assert ("killed" in killed["reason"], len(killed["commits"]), killed["spent"]["calls"] >= 4) == (True, 1, True)
 
-    model_server.script(FIX, CONTINUE, lingering)
+    model_server.script(FIX, CONTINUE, call("shell", command="sleep 600"))
     assert pulse("loop", "resume", loop["id"]).exit_code == 0
     assert "sleep" not in processes_of(loop)
     wait_for(lambda: "sleep" in processes_of(loop))

@@ -51,7 +51,7 @@ def note(number):
     return call("write", path=f"note{number}.txt", content="tried\n")
 
 
-def wait_for(condition, seconds=200):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
