@@ -10,6 +10,7 @@ from typing import Any
 from pulse_agent.brain.checks.base import Check, Observation, Severity
 from pulse_agent.brain.checks.catalogue import CHECKS
 from pulse_agent.brain.script import Cause, ScriptFacts
+from pulse_agent.brain.series import Source
 from pulse_agent.events import Event, jsonable
 
 _SOFTMAX_FLOOR = ("double-softmax", "loss-activation-mismatch", "from-logits-mismatch")
@@ -34,6 +35,14 @@ class Finding:
     ranks: tuple[int, ...] = (0,)
     causes: tuple[Cause, ...] = ()
     """The mllint diagnostics that would explain it."""
+    names_ranks: bool = False
+    """Whether the run has several ranks, and it is known which of them showed this."""
+
+    @property
+    def text(self) -> str:
+        """The message, with the ranks unless it names them itself."""
+        named = self.names_ranks and self.check != "rank-mismatch"
+        return self.message + f" (rank {', '.join(map(str, self.ranks))})" * named
 
     @property
     def advice(self) -> str:
@@ -54,7 +63,7 @@ class FindingRaised(Event):
     finding: Finding
 
     def describe(self) -> str:
-        return f"{self.finding.severity} [{self.finding.check}] {self.finding.message}"
+        return f"{self.finding.severity} [{self.finding.check}] {self.finding.text}"
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,7 @@ class Track:
     check: str
     variable: str
     rank: int
+    source: str
     streak: int = 0
     """Evaluations in a row at which it held or, if negative, did not."""
     latest: Observation | None = None
@@ -100,13 +110,15 @@ class Track:
 class Ledger:
     tracks: dict[tuple[str, str, int, str], Track] = field(default_factory=dict)
     """By check, variable, rank and source."""
+    ranks: set[int] = field(default_factory=set)
 
     def record(self, check: Check, subject: tuple[str, int, str], step: float | None, seen: Observation | None) -> bool:
         """Take in one evaluation, and say whether a track was raised or cleared."""
         key = (check.id, *subject)
+        self.ranks.add(subject[1])
         if seen is None and key not in self.tracks:
             return False
-        track = self.tracks.setdefault(key, Track(*key[:3]))
+        track = self.tracks.setdefault(key, Track(*key))
         if seen is None:
             track.streak = min(track.streak, 0) - 1
             cleared = track.active and -track.streak >= check.holds_for
@@ -133,12 +145,16 @@ class Ledger:
         for key in sorted(self.tracks):
             if self.tracks[key].raised and {key[0], f"{key[0]}:{key[1]}"}.isdisjoint(muted):
                 groups.setdefault(key[:2], []).append(self.tracks[key])
-        findings = [_explained(_merged(tracks), script) for tracks in groups.values()]
+        findings = [
+            _explained(_merged(tracks, several_ranks=bool(self.ranks - {0})), script) for tracks in groups.values()
+        ]
         order = list(CHECKS)
         return sorted(findings, key=lambda f: (-f.severity.weight, order.index(f.check), len(f.variable), f.variable))
 
 
-def _merged(tracks: list[Track]) -> Finding:
+def _merged(tracks: list[Track], several_ranks: bool) -> Finding:
+    # All ranks print to the same place, so a line that names none may be any rank's.
+    placed = {track.rank for track in tracks if track.rank or track.source != Source.PRINTED}
     seen = [(track, track.raised) for track in tracks if track.raised]
     first, shown = max(
         seen, key=lambda pair: (pair[1].severity.weight, pair[0].active, pair[1].confidence, -(pair[0].step or 0))
@@ -153,7 +169,8 @@ def _merged(tracks: list[Track]) -> Finding:
         message=shown.message,
         step=first.step,
         times=max(track.times for track in tracks),
-        ranks=tuple(sorted({track.rank for track in tracks})),
+        ranks=tuple(sorted(placed or {0})),
+        names_ranks=several_ranks and bool(placed),
     )
 
 

@@ -157,7 +157,7 @@ class Intake:
             self._place_first_points(sample.rank, position)
         if comparable and step == before:
             return False
-        if not (comparable and before):
+        if not (comparable and before) or sample.step_from == "glimpses":
             position.timed_step, position.time = step, sample.time
         elif sample.time - position.time >= _PACE_SECONDS and step > position.timed_step and not sample.final:
             pace = self.engine.series(f"seconds_per_{position.unit}", Source.MEASURED, sample.rank)

@@ -52,6 +52,8 @@ _SETTING = _words(
     "weight weights scale coef coeff lambda factor threshold thresh tol tolerance patience decay smoothing eps "
     "target goal interval every freq size fn args cfg config opts hparams delta diff std var gap ratio margin time"
 )
+_ACCUMULATION = _words("grad grads gradient steps iters batches")
+"""Beside these, `acc` is no accuracy."""
 _BEST = _words("best min max lowest highest prev previous old initial init first start baseline")
 _COUNTER = _words(
     "step steps epoch epochs it iter iters iteration i j idx index batch batches n num count counter total correct "
@@ -98,6 +100,7 @@ def _role(words: list[str], said: frozenset[str]) -> Role:
     is_metric = said & (_LOSS | _SCORE)
     by_priority = (
         (Role.SETTING, said & _SETTING),
+        (Role.SETTING, "acc" in said and said & _ACCUMULATION),
         (Role.BEST, said & _BEST and phrase != "grad norm first"),
         (Role.COUNTER, said & {"n", "num", "count", "counter"}),
         (Role.SETTING, _RATE.search(phrase) and said & {"base", "peak", "final", "end", "warmup", "mult", "gamma"}),

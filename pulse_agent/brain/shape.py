@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import fmean, median
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 SIGNIFICANT = 3.5
 """Standard errors. High, because a run is evaluated many times."""
@@ -80,7 +83,7 @@ def jitter(values: Sequence[float]) -> float:
     return fmean(bends) / 1.954 if bends else 0.0
 
 
-def split(values: Sequence[float], parts: int) -> list[Sequence[float]]:
+def split(values: Sequence[Item], parts: int) -> list[Sequence[Item]]:
     return [values[len(values) * part // parts : len(values) * (part + 1) // parts] for part in range(parts)]
 
 

@@ -23,9 +23,8 @@ def duration(seconds: float) -> str:
 
 
 def headline(finding: Finding) -> str:
-    ranks = f" (rank {', '.join(map(str, finding.ranks))})" if finding.ranks != (0,) else ""
-    remarks = ranks * (finding.check != "rank-mismatch") + f" (raised {finding.times} times)" * (finding.times > 1)
-    return f"{finding.severity} [{finding.check}] {finding.message}{remarks}{' (cleared)' * (not finding.active)}"
+    remarks = f" (raised {finding.times} times)" * (finding.times > 1)
+    return f"{finding.severity} [{finding.check}] {finding.text}{remarks}{' (cleared)' * (not finding.active)}"
 
 
 def facts_of(report: Report) -> str:

@@ -23,6 +23,11 @@ def is_loss(name: str) -> bool:
     return bool(_LOSS.search(name))
 
 
+def names_a_loss(name: str) -> bool:
+    """For a float. As a list or an integer, a single letter is something else."""
+    return name in ("l", "L", "J") or is_loss(name)
+
+
 @functools.lru_cache(maxsize=4096)
 def is_metric(name: str) -> bool:
     return is_loss(name) or bool(_METRIC.search(name))

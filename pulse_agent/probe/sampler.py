@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from pulse_agent.probe.attributes import dig
+from pulse_agent.probe.buffers import Buffers
 from pulse_agent.probe.gradients import gradient_norms
 from pulse_agent.probe.histories import Histories
 from pulse_agent.probe.ledger import Ledger
-from pulse_agent.probe.names import is_loss
+from pulse_agent.probe.names import is_loss, names_a_loss
 from pulse_agent.probe.origins import LoadedFiles
 from pulse_agent.probe.process import memory_in_use
 from pulse_agent.probe.stack import Snapshot
@@ -55,6 +56,7 @@ class Sampler:
         self._guard = faults.guard
         self._variables = Variables()
         self._histories = Histories()
+        self._buffers = Buffers()
         self._trainers = Trainers()
         self._files = LoadedFiles()
         self._gradient_step: int | None = None  # During validation, the same gradient is still there.
@@ -73,8 +75,10 @@ class Sampler:
         snapshot.framework_locals.clear()
         gradients = self._gradients(survey, snapshot.thread)
         devices = self._is_due("devices")
+        series = self._guard([], self._buffers.fresh, survey.buffers)
+        survey.drop(self._buffers.followed)
         values = self._guard([], self._variables.fresh, survey.numbers, devices)
-        series = self._guard([], self._histories.fresh, survey.lists, devices, self.began is not None)
+        series += self._guard([], self._histories.fresh, survey.lists, devices, self.began is not None)
         series += self._guard([], self._ledger.take)
         moved = self._count_steps(survey, values, series, devices)
         # In a notebook, each cell that trains is a young run again.
@@ -94,7 +98,7 @@ class Sampler:
         counts = {**self._guard({}, optimizer_steps, survey, devices), **self._ledger.steps}
         counts["trainer"] = self._histories.trainer_step if survey.trainer_step is None else survey.trainer_step
         # Loops that prepare data have counters too, so those count only once there is a loss.
-        losing = any(grad or (is_loss(name) and _is_computed(value)) for name, value, _, _, grad in values)
+        losing = any(grad or (names_a_loss(name) and _is_computed(value)) for name, value, _, _, grad in values)
         losing = losing or any(is_loss(frame["name"]) or frame["source"] in ("log", "exact") for frame in series)
         if losing or self.began is not None:
             counts.update(self.clock.estimates(values), history=self._histories.longest_loss())
@@ -126,7 +130,7 @@ class Sampler:
         modes = [dig(model, "training") for model in survey.models]
         fields = {
             "step": self.clock.step,
-            "step_from": self.clock.source or None,
+            "step_from": self.clock.origin or None,
             "values": values,
             "place": snapshot.place,
             "training": any(mode is True for mode in modes) if modes else None,

@@ -20,13 +20,26 @@ class LoopCounter:
         self.value = self.highest = value
         self.wraps = 0
         self._rose = False
+        self._moves = self._lone_moves = 0
         # `for start in range(0, n, 32)` shows its stride only as the common divisor of its values.
         self._divisor = value if name in _MAY_STRIDE else 1
 
-    def see(self, value: int) -> None:
+    def see(self, value: int, alone: bool) -> None:
+        """`alone` says that no other counter changed since the last look."""
+        self._moves += value != self.value
+        self._lone_moves += alone and value != self.value
         self._rose |= value > self.value
         self.wraps += value < self.value
         self.value, self.highest, self._divisor = value, max(self.highest, value), math.gcd(self._divisor, value)
+
+    @property
+    def is_innermost(self) -> bool:
+        """An inner loop moves while the outer one waits. An index that is drawn for each step never does."""
+        return self._lone_moves * 3 > self._moves
+
+    def skips_rounds(self, rounds: int) -> bool:
+        """Whether it goes round so fast that whole rounds pass between looks, with no outer count to tell."""
+        return self.wraps > max(rounds + 1, self._moves / 5)
 
     def total(self, rounds: int | None = None) -> int:
         """`rounds` is the outer loop's count, if that is known. Otherwise only the rounds that were seen count."""
@@ -43,20 +56,40 @@ class StepClock:
         self._counts: dict[str, int] = {}
         self._counters: dict[tuple[str, str], LoopCounter] = {}
         self._epochs = 0
+        self._glimpsed = False
+
+    @property
+    def origin(self) -> str:
+        """The source, or `glimpses` if the step is only a lower bound, from which no pace can be had."""
+        return "glimpses" if self.source == "counter" and self._glimpsed else self.source
 
     def estimates(self, observations: list[Observation]) -> dict[str, int]:
         """Counts from the loop variables among `observations`."""
-        moved = []
+        seen = []
         for name, value, _, scope, _ in observations:
             role = counting_role(name) if type(value) is int and value >= 0 else ""
             if role:
                 counter = self._counters.setdefault((scope, name), LoopCounter(name, int(value)))
-                counter.see(int(value))
                 if role == "epoch":
+                    counter.see(int(value), alone=True)
                     self._epochs = max(self._epochs, counter.total())
                 else:
-                    moved.append(counter)
-        return {"counter": max((counter.total(self._epochs) for counter in moved), default=0), "epoch": self._epochs}
+                    seen.append((counter, int(value)))
+        alone = sum(counter.value != value for counter, value in seen) == 1
+        for counter, value in seen:
+            counter.see(value, alone)
+        return {"counter": self._count([counter for counter, _ in seen]), "epoch": self._epochs}
+
+    def _count(self, counters: list[LoopCounter]) -> int:
+        """The innermost loop's count. Of variables that move in step, the most modest is believed."""
+        totals = {counter: total for counter in counters if (total := counter.total(self._epochs))}
+        if not totals:
+            return 0
+        innermost = [counter for counter in totals if counter.is_innermost]
+        modest = min(totals, key=lambda counter: (counter.wraps > 0, totals[counter]))
+        chosen = max(innermost, key=totals.__getitem__, default=modest)
+        self._glimpsed = chosen.skips_rounds(self._epochs)
+        return totals[chosen]
 
     def advance(self, counts: dict[str, int]) -> bool:
         """Whether the step moved. It never goes back: a count that starts again, as for a new fold, is added on."""

@@ -24,6 +24,7 @@ class Survey:
     def __init__(self, describe: bool) -> None:
         self.numbers: list[tuple[str, str, Any, str]] = []  # scope, name, number or small tensor, source
         self.lists: list[tuple[str, str, list[Any], str]] = []
+        self.buffers: list[tuple[str, str, Any]] = []  # Lists and arrays that may be filled in place.
         self.tensors: dict[tuple[str, str], tuple[list[int], str, str]] = {}
         self.optimizers: list[tuple[str, Any]] = []
         self.models: list[Any] = []
@@ -58,6 +59,13 @@ class Survey:
             if depth < _DEEPEST and (kind.users or kind.role in ("dict", "object")):
                 self._add_members(scope, name, thing if kind.role == "dict" else fields_of(thing), depth, source)
 
+    def drop(self, buffers: set[tuple[str, str]]) -> None:
+        """The empty cells of these are no readings."""
+        self.buffers.clear()
+        if buffers:
+            self.numbers = [entry for entry in self.numbers if entry[:2] not in buffers]
+            self.lists = [entry for entry in self.lists if entry[:2] not in buffers]
+
     def _add_members(self, scope: str, name: str, members: dict[Any, Any], depth: int, source: str) -> None:
         # A wide dictionary is data, such as a vocabulary.
         if len(members) <= _WIDEST * (4 if name == "self" or is_metric(name) else 1):
@@ -69,6 +77,8 @@ class Survey:
             size = arrays.size(array)
             if size == 1 or (0 < size <= FEW_ELEMENTS and is_metric(name)):
                 self.numbers.append((scope, name, array, source))
+            if size > 1 and type(arrays) is Arrays and array.ndim == 1 and is_metric(name):
+                self.buffers.append((scope, name, array))
             if self._describe and source == "variable":
                 self.tensors[scope, name] = arrays.describe(array)
         except Exception:  # Nested, symbolic or freed.
@@ -98,6 +108,8 @@ class Survey:
 
     def _add_list(self, scope: str, name: str, items: list[Any], source: str) -> None:
         first = kind_of(items[0]).role if items else "number"
+        if source == "variable" and is_metric(name):
+            self.buffers.append((scope, name, items))
         if first == "optimizer":
             for index, optimizer in enumerate(items[:4]):
                 self.add(scope, f"{name}[{index}]", optimizer)

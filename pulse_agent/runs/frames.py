@@ -131,8 +131,9 @@ def decode(frame: dict[str, Any], stream: str, rank: int) -> Record | None:
         converters = _CONVERTERS.get(_text(frame.get("kind")))
         if converters is None:
             return None
-        fields = {key: converters[key](value) for key, value in frame.items() if key in converters}
-        record = _KINDS[frame["kind"]](**{"stream": stream, "rank": rank, **fields})
+        fields: dict[str, Any] = {"stream": stream, "rank": rank}
+        fields |= {key: converters[key](value) for key, value in frame.items() if key in converters}
+        record = _KINDS[frame["kind"]](**fields)
     except (TypeError, ValueError, OverflowError, struct.error) as error:
         raise Malformed from error
     if isinstance(record, Series) and record.steps is not None and len(record.steps) != len(record.values):

@@ -77,7 +77,8 @@ class Sample(Record):
     """One look at the training thread. With nothing new, an empty one still comes every two seconds."""
 
     step: int | None = None  # Never decreases within a stream.
-    step_from: str = ""  # log, exact, trainer, optimizer, weights, counter, history, or epoch (which counts epochs).
+    # log, exact, trainer, optimizer, weights, counter, history, glimpses (a lower bound), or epoch (counts epochs).
+    step_from: str = ""
     values: tuple[Value, ...] = ()
     place: Place | None = None  # None while no code of the user's runs, as in an idle notebook.
     training: bool | None = None  # False while every model in sight is in evaluation mode.

@@ -1,13 +1,14 @@
 """A loss that is the same number again and again."""
 
+import math
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 
 from pulse_agent.brain.checks.base import NOTHING_UPDATES, Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series, Source
-from pulse_agent.brain.shape import resolution
+from pulse_agent.brain.shape import SIGNIFICANT, Shape, resolution, split
 
 _SURE = 30
 """Repeats. Fewer can be an epoch's average that is printed at every step."""
@@ -27,7 +28,7 @@ class Frozen(SeriesCheck):
         repeats = series.stretch.repeats
         if repeats < 3 or series.non_finite_streak:
             return _weights_never_change(series, evidence) or _computed_once(series, evidence)
-        if not (_never_moved(series, evidence) or _stopped_dead(series)):
+        if not (_never_moved(series, evidence) or _stopped_dead(series) or _ignores_training(series, evidence)):
             return None
         return Observation(
             Severity.WARNING,
@@ -43,6 +44,22 @@ def _never_moved(series: Series, evidence: Evidence) -> bool:
         return False
     # A small value may have converged before it was first seen.
     return series.saw_start or abs(series.last) >= 0.2 or (series.last == 0 and series.source is not Source.PRINTED)
+
+
+def _ignores_training(series: Series, evidence: Evidence) -> bool:
+    """A validation loss that never changes while the training loss goes on falling is of some other model."""
+    if not series.held_out or series.stretch.repeats < series.stretch.count:
+        return False
+    precise = resolution([series.last]) < 0.005 * abs(series.last)
+    return precise and any(_falls_late(loss.shape) for loss in evidence.beside(series, Role.LOSS, held_out=False))
+
+
+def _falls_late(shape: Shape) -> bool:
+    if len(shape.levels) < 4:
+        return False
+    _, second, _, last = split(shape.levels, 4)
+    error = shape.noise * math.sqrt(2 / len(second))
+    return fmean(second) - fmean(last) > max(0.05 * abs(fmean(second)), SIGNIFICANT * error)
 
 
 def _stopped_dead(series: Series) -> bool:

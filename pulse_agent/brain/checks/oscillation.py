@@ -9,7 +9,7 @@ from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence, has_lasted
 from pulse_agent.brain.roles import Role
 from pulse_agent.brain.series import Series
-from pulse_agent.brain.shape import jitter, quantile
+from pulse_agent.brain.shape import Shape, jitter, quantile, split
 
 _WINDOW = 60
 
@@ -27,7 +27,9 @@ class Oscillation(SeriesCheck):
         shape = series.shape
         values = shape.recent[-min(_WINDOW, max(12, len(shape.recent) * 2 // 3)) :]
         low, high = quantile(values, 0.1), quantile(values, 0.9)
-        if series.held_out or high < 0.5 * shape.start or high - low < 0.25 * abs(high):
+        # Swings that set in after a calm, low stretch matter even well below the start.
+        relapsed = high > 0.1 * shape.start and _was_calm_below(shape, high / 5)
+        if series.held_out or (high < 0.5 * shape.start and not relapsed) or high - low < 0.25 * abs(high):
             return None
         half = len(values) // 2
         trend = fmean(values[half:]) - fmean(values[:half])
@@ -47,6 +49,11 @@ class Oscillation(SeriesCheck):
             confidence=0.8 if period else 0.65,
             tentative=not has_lasted(series),
         )
+
+
+def _was_calm_below(shape: Shape, bound: float) -> bool:
+    parts = split(shape.levels, max(1, min(12, len(shape.levels) // 8)))
+    return any(0 < max(part) < bound for part in parts[: len(parts) * 2 // 3])
 
 
 def _period(values: Sequence[float]) -> int | None:

@@ -1,9 +1,13 @@
 """Values that their definition rules out."""
 
+from itertools import pairwise
+from statistics import median
+
 from pulse_agent.brain.checks.base import Observation, SeriesCheck, Severity
 from pulse_agent.brain.evidence import Evidence
 from pulse_agent.brain.roles import Role, words_of
 from pulse_agent.brain.series import Series, Source
+from pulse_agent.brain.shape import split
 
 _NEVER_NEGATIVE = {"ce", "xent", "bce", "mse", "rmse", "mae", "ppl", "perplexity"}
 _ROUNDING = 1e-3
@@ -32,8 +36,9 @@ class OutOfRange(SeriesCheck):
 
 
 def _score(series: Series, value: float, evidence: Evidence) -> Observation | None:
-    if series.source is Source.POLLED and not evidence.script.known and float(value).is_integer():
-        return None  # A count of right answers, perhaps.
+    is_whole = series.source is Source.POLLED and float(value).is_integer()
+    if is_whole and (series.count == 1 or not evidence.script.known):
+        return None  # A setting, or a count of right answers.
     if not -_ROUNDING <= value <= 100 + _ROUNDING:
         return _found(series, value, "which is neither a fraction nor a percentage", 0.95)
     if value <= 1 + _ROUNDING or max(series.shape.levels) >= 9:
@@ -58,11 +63,18 @@ def _cannot_be_negative(series: Series, evidence: Evidence) -> bool:
 
 def _runs_away(series: Series) -> bool:
     """A log-likelihood may be negative, but it levels off."""
-    # Polls grow further apart, which makes any curve seem to keep its slope.
-    far = (50 if series.source is Source.POLLED else 3) * max(abs(series.shape.head[0]), 1)
-    if series.shape.level > -far or len(chunks := series.shape.chunks) < 3:
+    # Polls grow further apart, so without steps to go by any curve would seem to keep its slope.
+    blind = series.source is Source.POLLED and series.unit == "point"
+    if series.shape.level > -(50 if blind else 3) * max(abs(series.shape.head[0]), 1) or series.stretch.count < 9:
         return False
-    return chunks[-1] - chunks[-2] < 0.8 * (chunks[1] - chunks[0])
+    buckets = [
+        bucket for bucket in series.buckets.items[series.stretch.origin // series.buckets.width :] if bucket.count
+    ]
+    if len(buckets) < 6:
+        return False
+    parts = [(median(b.step for b in part), median(b.mean for b in part)) for part in split(buckets, 6)]
+    slopes = [(after - before) / (end - begin) for (begin, before), (end, after) in pairwise(parts) if end > begin]
+    return len(slopes) >= 2 and slopes[-1] < 0.8 * min(slopes[0], median(slopes)) < 0
 
 
 def _found(series: Series, value: float, why: str, confidence: float, tentative: bool = False) -> Observation:
