@@ -19,11 +19,11 @@ FUNCTIONS = _by_name(
         "look": "os.listdir os.scandir os.walk glob.glob glob.iglob",
         "chdir": "os.chdir contextlib.chdir",
         "open": "open io.open codecs.open gzip.open bz2.open lzma.open tarfile.open zipfile.ZipFile h5py.File "
-        "io.FileIO os.open",
+        "io.FileIO os.open numpy.memmap logging.basicConfig logging.FileHandler fileinput.input",
         "read": "torch.load numpy.load numpy.loadtxt numpy.genfromtxt joblib.load pandas.read_csv pandas.read_json "
         "pandas.read_parquet pandas.read_pickle pandas.read_table",
         "save": "numpy.save numpy.savez numpy.savez_compressed numpy.savetxt cv2.imwrite",
-        "text save": "torch.save torch.jit.save joblib.dump safetensors.torch.save_file",
+        "text save": "torch.save torch.jit.save joblib.dump safetensors.torch.save_file omegaconf.OmegaConf.save",
         "command": "os.system os.popen subprocess.run subprocess.call subprocess.check_call subprocess.check_output "
         "subprocess.Popen subprocess.getoutput subprocess.getstatusoutput pty.spawn pexpect.run pexpect.spawn "
         "asyncio.create_subprocess_shell",
@@ -67,11 +67,12 @@ FLAGGED = {
     r"os\.(setsid|daemon)|daemon\.DaemonContext": (Kind.BACKGROUND, "detaches a process"),
 }
 FLAGGED_INLINE = {
-    r"socket\.socket|huggingface_hub\.(\w+_download|login|HfApi)|torch\.hub\.\w+|wandb\.(Api|login)": _NETWORK,
+    r"socket\.socket|huggingface_hub\.(\w+_download|login|HfApi)|wandb\.(Api|login)": _NETWORK,
+    r"torch\.hub\.(?![gs]et_dir)\w+|nltk\.download|fsspec\.filesystem|(s3fs|gcsfs)\.\w+|.*\.storage\.Client": _NETWORK,
+    r".*\.cleanup_cache_files": (Kind.DELETE, "deletes a data set's cached files"),
     r"dotenv\.(dotenv_values|get_key|load_dotenv)|keyring\.\w+|netrc\.netrc": (Kind.OUTSIDE, "reads credentials"),
-    r"psutil\.Process\.(kill|terminate)": _SIGNALS,
     r"os\.fork": (Kind.BACKGROUND, "starts another process"),
-    r"ctypes\.\w+.*|marshal\.loads|pickle\.loads|compile|fileinput\.input|git\.Repo": _HIDDEN,
+    r"ctypes\.\w+.*|marshal\.loads|pickle\.loads|types\.FunctionType|git\.Repo": _HIDDEN,
     r".*\.__(subclasses|globals)__": _HIDDEN,
     r"globals|locals|sys\.modules.*|__builtins__.*|(os|shutil|subprocess)\.__dict__.*": _HIDDEN,
 }
@@ -82,3 +83,9 @@ TAKES_TEXT = (
     r"|search|findall|compile|write|append|remove(pre|suf)fix|encode|len|str|repr|(base|dir)name|splitext|get|Path"
 )
 """Calls whose arguments may look like paths without being opened."""
+
+SAVES = r"(im)?save\w*|(write|dump|export|to)_\w+|imwrite|export|dump|write"
+"""How libraries name what writes a file. Which argument is the path differs, so inline code is checked for each."""
+
+SENDS_SIGNAL = ("kill", "terminate", "send_signal", "suspend")
+"""Methods of psutil's processes, which may be anyone's."""

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.access import CHANGES_PULSE
@@ -17,6 +17,8 @@ from pulse_agent.safety.risk.python.calls import (
     FUNCTIONS,
     METHODS,
     POWERFUL_MODULES,
+    SAVES,
+    SENDS_SIGNAL,
     SURELY_ON_PATHS,
     TAKES_TEXT,
 )
@@ -24,7 +26,8 @@ from pulse_agent.safety.risk.python.values import Values
 from pulse_agent.safety.risk.unknowns import ANY, NAME, RESERVED, is_known
 
 _SOURCE_SUFFIXES = (".py", ".sh", ".ipynb", ".toml", ".cfg", ".gitignore", "Makefile")
-_PATH_KEYWORDS = ("file", "path", "src", "dst", "f", "args", "cmd", "name", "fname", "path_or_buf", "filename")
+_MODE_KEYWORDS = ("mode", "filemode")
+_PATH_KEYWORDS = ("files", "file", "path", "src", "dst", "f", "args", "cmd", "name", "fname", "path_or_buf", "filename")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,6 +44,8 @@ class Effects:
     inline: bool
     follow: Callable[[str, str], None]
     """Reads further `code`, a `script` or a `module`."""
+    packages: set[str] = field(default_factory=set)
+    """Those that the code has used so far."""
 
     @property
     def call(self) -> Call:
@@ -63,6 +68,8 @@ class Effects:
             for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
                 if (text := self.values.text(argument)) != "/":
                     self.call.files.mention(text)
+        if self.inline and (roles is None or len(arguments) < len(roles)):
+            self._saves_by_its_name(name.rpartition(".")[2], node)
         of_module = node.args and self.values.dotted(node.args[0]) in POWERFUL_MODULES
         if name in ("getattr", "vars") and of_module and self.values.dotted(node) == "?":
             self.call.flag(Kind.OPAQUE, "calls a function that is known only when it runs")
@@ -71,6 +78,9 @@ class Effects:
         name = self._function(node)
         if (flag := _flag_for(name, self.inline)) and (called or "." in name):
             self.call.findings.flag(flag[0], f"{name.removeprefix('?.')} {flag[1]}")
+        self.packages.add(name.partition(".")[0])
+        if "psutil" in self.packages and name.rpartition(".")[2] in SENDS_SIGNAL and "." in name:
+            self.call.flag(Kind.OUTSIDE, "signals other processes")
         if name.startswith("pulse_agent.") and name.split(".")[1] not in ("auto_track", "log", "probe", "__version__"):
             self.call.flag(Kind.OUTSIDE, "uses Pulse's internals")
             self.call.findings.person_only.append(CHANGES_PULSE)
@@ -88,6 +98,15 @@ class Effects:
     def _function(self, node: ast.expr) -> str:
         name = self.values.dotted(node)
         return next((full for module in self.values.starred if (full := f"{module}.{name}") in FUNCTIONS), name)
+
+    def _saves_by_its_name(self, name: str, node: ast.Call) -> None:
+        given = [*node.args, *(keyword.value for keyword in node.keywords)]
+        if not re.fullmatch(SAVES, name) or (name == "write" and len(given) < 2):
+            return
+        exists = os.path.exists if name.startswith("save") else os.path.isfile
+        for word in map(self.values.text, given):
+            if word and exists(self.call.files.locate(word) or ""):
+                replace(self.call, name=name).files.write(word)
 
     def _use(self, call: Call, role: str, argument: ast.expr, node: ast.Call, arguments: list[ast.expr]) -> None:
         word = self.values.text(argument)
@@ -118,8 +137,10 @@ class Effects:
                 getattr(call.files, role)(word.replace(ANY, NAME))
 
     def _open(self, call: Call, word: str, node: ast.Call, arguments: list[ast.expr]) -> None:
-        modes = [keyword.value for keyword in node.keywords if keyword.arg == "mode"] or arguments[1:2]
+        modes = [keyword.value for keyword in node.keywords if keyword.arg in _MODE_KEYWORDS] or arguments[1:2]
         mode = self.values.text(modes[0]).partition(":")[0] if modes else "r"
+        if call.name == "fileinput.input":
+            mode = "w" if "inplace" in ast.unparse(node) or node.args[1:] else "r"
         if modes and ast.unparse(modes[0]) == "os.O_RDONLY":
             mode = "r"
         if re.search(f"[w+{ANY}]", mode) and "a" not in mode:
@@ -129,7 +150,7 @@ class Effects:
 
     def _save(self, call: Call, word: str) -> None:
         if self.inline or (is_known(word) and word.endswith(_SOURCE_SUFFIXES)):
-            call.files.write(word)
+            call.files.write(word if word.startswith(ANY) else word.replace(ANY, NAME))
         elif not word.startswith(ANY):
             call.files.create(RESERVED.sub("_", word), "writes")
 

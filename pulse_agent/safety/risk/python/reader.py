@@ -152,7 +152,8 @@ class _Module(ast.NodeVisitor):
             self.values.bind(node.optional_vars, node.context_expr)
 
     def visit_For(self, node: ast.For) -> None:
-        listed = node.iter.elts if isinstance(node.iter, ast.List | ast.Tuple) else []
+        words: list[ast.expr] = [ast.Constant(word) for word in self.values.words(node.iter) or ()]
+        listed = node.iter.elts if isinstance(node.iter, ast.List | ast.Tuple) else words
         for item in listed if 0 < len(listed) <= 10 else [node.iter]:
             self.reader.call.shell.spend()
             self.values.bind(node.target, item)
@@ -170,6 +171,7 @@ class _Module(ast.NodeVisitor):
         for argument in [*node.args, *node.keywords]:
             self.visit(argument)
         self.effects.of_call(node)
+        self.values.grow(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         if self.values.dotted(node.value) == "os.environ":

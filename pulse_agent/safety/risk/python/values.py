@@ -46,6 +46,15 @@ class Values:
         if source and (dotted := self.dotted(source)).partition(".")[0] in POWERFUL_MODULES:
             self.imports[name] = dotted
 
+    def grow(self, node: ast.Call) -> None:
+        """Follow a call that adds to a known list."""
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(name), "append" | "extend" | "insert" as method), [*_, added]) if (
+                name in self.lists
+            ):
+                more = self.words(added) or [ANY] if method == "extend" else [self.text(added)]
+                self.lists[name] = [*self.lists[name], *more][:1000]
+
     def dotted(self, node: ast.expr) -> str:
         """The full name of a function or module, whatever it was imported as."""
         match node:
