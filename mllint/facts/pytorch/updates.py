@@ -20,7 +20,7 @@ from mllint.facts.context import (
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.gradients import Backward, backwards
-from mllint.facts.pytorch.networks import enclosing_calls, forwards, is_model, is_module, overlap
+from mllint.facts.pytorch.networks import applied, enclosing_calls, is_model, is_module, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, is_scaler, is_scheduler, owners
 from mllint.facts.spelling import argument_text, name_hint, receiver_text
 from mllint.facts.values import Attr, Call, Dict, Event, Function, Instance, Item, Op, Seq, Store, Value
@@ -253,5 +253,6 @@ def erased_backward(facts: Facts, update: Update) -> Backward | None:
         return None
     earlier = between(update.clears, update.span.start, backward.order)
     cleared_before = any(isinstance(one, Call) and same(one.receiver, update.optimizer) for one in earlier)
-    has_own_loss = used and between(forwards(facts), used[-1].order, update.order)
+    since = between(facts.calls, used[-1].step.end, update.order) if used else ()
+    has_own_loss = any(call.inputs and (is_model(facts, applied(call)) or call.skipped) for call in since)
     return backward if cleared_before or not has_own_loss else None

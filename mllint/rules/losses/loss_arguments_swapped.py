@@ -8,10 +8,10 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.gradients import cuts_graph, graph, is_size
+from mllint.facts.pytorch.gradients import cuts_graph, is_size
 from mllint.facts.pytorch.losses import REGRESSION, losses
-from mllint.facts.pytorch.networks import applied, is_model
-from mllint.facts.values import Attr, Call, Instance, Item, Unknown, Value
+from mllint.facts.pytorch.networks import applied, is_model, is_module
+from mllint.facts.values import Attr, Call, Instance, Item, Op, Unknown, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -49,7 +49,7 @@ class LossArgumentsSwapped(Rule):
             call, first, second = loss.call, loss.prediction, loss.target
             if loss.kind in REGRESSION or loss.kind == "kl_div" or not (first and second):
                 continue
-            if _is_data(first) and any(_is_live_output(facts, value) for value in graph(second)):
+            if _is_data(first) and _is_live_output(facts, second):
                 nodes = call.argument_node(0, "input"), call.argument_node(1, "target")
                 places = [Place(call.source, node) for node in nodes if node]
                 edits = [Replace(one, other.text) for one, other in zip(places, places[::-1], strict=True)]
@@ -58,12 +58,21 @@ class LossArgumentsSwapped(Rule):
 
 
 def _is_live_output(facts: Facts, value: Value) -> bool:
-    return isinstance(value, Call) and not cuts_graph(value) and is_model(facts, applied(value))
+    """Whether it is a model's output, at most activated and reshaped, with its graph."""
+    path = ancestors(value, lambda one: cuts_graph(one) or is_size(one) or isinstance(one, Op))
+    return any(isinstance(one, Call) and not cuts_graph(one) and is_model(facts, applied(one)) for one in path)
+
+
+def _is_batch(value: Value) -> bool:
+    """A loop's element, unless the loop runs over what a model returned."""
+    if not (isinstance(value, Item) and value.index is None):
+        return False
+    return not any(isinstance(one, Call) and is_module(one.callee) for one in ancestors(value.base))
 
 
 def _is_data(value: Value) -> bool:
     """Whether it comes from a batch or from constants, with no model or unknown function on the way."""
-    for source in ancestors(value, lambda one: is_size(one) or (isinstance(one, Item) and one.index is None)):
+    for source in ancestors(value, lambda one: is_size(one) or _is_batch(one)):
         if isinstance(source, Unknown | Instance) or (isinstance(source, Attr) and not is_size(source)):
             return False
         if isinstance(source, Call) and not (source.receiver or source.name.startswith(("torch.", "numpy."))):
