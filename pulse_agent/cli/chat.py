@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from pulse_agent.agent.conversation import Conversation, saved_conversations
 from pulse_agent.cli.invocation import find_project, open_project, project_option
 from pulse_agent.cli.main import pulse
 from pulse_agent.cli.model_options import model_options
+from pulse_agent.system.signals import Terminated
 from pulse_agent.ui.repl.loop import chat, choose_display
 from pulse_agent.ui.repl.session import Session
 from pulse_agent.ui.terminal import say
@@ -50,5 +50,9 @@ def _run_pulse(ctx: click.Context, words: Sequence[str], settings: dict[str, Any
     found = pulse.get_command(ctx, name)
     assert found is not None
     ctx.meta["flags"] = settings
-    with contextlib.suppress(click.exceptions.Exit, SystemExit), found.make_context(name, arguments, ctx) as inner:
-        found.invoke(inner)
+    try:
+        with found.make_context(name, arguments, ctx) as inner:
+            found.invoke(inner)
+    except (click.exceptions.Exit, SystemExit) as ended:
+        if isinstance(ended, Terminated):
+            raise

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import re
 
 import mllint
@@ -37,7 +36,9 @@ def _bolder(step: mllint.FixStep) -> tuple[bytes, bytes] | None:
     """The line that the fix wrote, and the same with a higher rate."""
     for path, after in step.after.items():
         for old, new in zip(step.before[path].splitlines(), after.splitlines(), strict=False):
-            changed_at = len(os.path.commonprefix([old, new]))
+            changed_at = next(
+                (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(old)
+            )
             rate = next((number for number in _NUMBER.finditer(new) if number.end() >= changed_at), None)
             if old != new and rate:
                 return new, b"%b%g%b" % (new[: rate.start()], float(rate[0]) * BOLDER, new[rate.end() :])

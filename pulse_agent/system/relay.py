@@ -88,12 +88,12 @@ def send(process: subprocess.Popen[bytes], number: int, group: bool = False) -> 
         if number != signal.SIGINT:  # Windows cannot interrupt one process alone.
             process.terminate()
         return
-    fellows = []
+    targets: list[subprocess.Popen[bytes] | psutil.Process] = [process]
     with contextlib.suppress(OSError, psutil.Error):
         for child in psutil.Process(process.pid).children(recursive=True) if group else ():
             with contextlib.suppress(OSError):
-                fellows += [child] if os.getpgid(child.pid) == os.getpgid(process.pid) else []
-    for target in (process, *fellows):
+                targets += [child] if os.getpgid(child.pid) == os.getpgid(process.pid) else []
+    for target in targets:
         with contextlib.suppress(OSError, psutil.Error):
             target.send_signal(number)
 

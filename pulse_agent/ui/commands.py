@@ -35,4 +35,5 @@ def show_outcome(outcome: Outcome) -> None:
         say(f"Still running as process {result.left_running[0]}; its output goes to {result.log}.", err=True)
     if change and change.paths:
         count = len(change.paths)
-        say(f"Changed {count:,} file{'s' * (count != 1)}. `pulse undo` takes it back.", err=True, dim=True)
+        undone = "takes back what it can" if change.limits else "takes it back"
+        say(f"Changed {count:,} file{'s' * (count != 1)}. `pulse undo` {undone}.", err=True, dim=True)

@@ -80,7 +80,7 @@ def _step_line(project: Project, step: Entry, merged: bool) -> str:
 
 
 def _lost_lines(project: Project, paths: Iterable[str]) -> list[str]:
-    cause = "it was too large to keep, or has left the store since"
+    cause = "it was too large or unreadable, or has left the store since"
     return [f"not kept  {project.label(Path(path))}: {cause}" for path in sorted(paths)]
 
 

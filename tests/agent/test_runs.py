@@ -150,3 +150,12 @@ def test_ctrl_c_stops_the_tasks_run_and_undo_takes_back_both_it_and_an_edit_made
     assert Path("model.pt").read_text() == "new"
     working.gate.journal.undo(whole_group=True)
     assert (Path("model.pt").read_text(), Path("train.py").read_text()) == ("old", original)
+
+
+def test_a_trial_without_a_sandbox_needs_approval(agent, model_server, events):
+    Path("train.py").write_text(DESCENT)
+    model_server.script(call("trial", command="train.py"), "No.")
+    model_server.verdicts("DENY the data is at risk")
+    agent(sandbox=False).run("try it")
+    assert "there is no sandbox" in model_server.approvals[0].text
+    assert "trial" not in [event.type for event in events]

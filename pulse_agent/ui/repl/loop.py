@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import sys
@@ -12,9 +13,10 @@ import click
 from pulse_agent.agent.clipping import one_line
 from pulse_agent.agent.events import Replied, Status
 from pulse_agent.errors import BadInput, ModelUnavailable, PulseError
-from pulse_agent.events import Question
+from pulse_agent.events import Event, Question
 from pulse_agent.llm.budget import Usage
 from pulse_agent.llm.keys import redact
+from pulse_agent.system.signals import termination_as_exit
 from pulse_agent.ui.repl import commands, models
 from pulse_agent.ui.repl.display import Display, LiveDisplay
 from pulse_agent.ui.repl.session import Session
@@ -29,17 +31,23 @@ def chat(session: Session) -> int:
     """The exit code: 0 at a terminal; in a pipe, that of the last task that did not succeed."""
     attended = sys.stdin.isatty()
     _greet(session)
-    try:
-        with session.news.following():
+    with termination_as_exit(), session.news.following():
+        try:
             exit_code = _converse(session, attended)
-    finally:
-        if session.is_training:
-            session.runs.stop(session.runs.live, "the chat is ending", show)
+        finally:
+            if session.is_training:
+                session.runs.stop(session.runs.live, "the chat is ending", _show_if_possible)
     session.news.poll()
     session.catch_up()
     if session.conversation.tasks:
         say(f"To go on later: pulse chat --resume {session.conversation.id}", err=True, dim=True)
     return 0 if attended else exit_code
+
+
+def _show_if_possible(event: Event) -> None:
+    """The terminal may be gone, and a run still deserves its time to save."""
+    with contextlib.suppress(OSError):
+        show(event)
 
 
 def _converse(session: Session, attended: bool) -> int:

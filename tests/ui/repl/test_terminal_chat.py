@@ -181,3 +181,13 @@ def test_a_finding_comes_above_a_half_typed_line_and_leaving_asks_about_the_run(
     assert run.alive
     chat.enter("/stop", f"Run {run.id}: stopped")
     assert chat.leave() == 0
+
+
+def test_closing_the_terminal_stops_the_run_in_good_order(terminal, project):
+    Path("train.py").write_text(f"import atexit\natexit.register(open, 'saved.pt', 'w')\n{ENDLESS}")
+    chat = terminal()
+    chat.enter("/run train.py", ", loss 0.")
+    chat.child.ptyproc.fileobj.close()
+    chat.child.wait()
+    (run,) = RunStore(project.runs_dir).list()
+    assert (run.status, Path("saved.pt").exists()) == ("stopped", True)
