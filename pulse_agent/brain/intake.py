@@ -217,7 +217,10 @@ class Intake:
         return self.engine.series(name, source, rank, scope)
 
     def _series(self, record: records.Series) -> None:
-        series = self._named(record.name, _SOURCES[record.source], record.rank, record.scope)
+        name = record.name
+        if record.source is records.Source.EXACT and meaning_of(name).role not in _TRAINS:
+            name += " (loss)"  # Whatever it is called, it is what backward was called on.
+        series = self._named(name, _SOURCES[record.source], record.rank, record.scope)
         if series is None:
             return
         position, end = self._position(record), record.start + len(record.values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +15,9 @@ from pulse_agent.cli.trial_options import TrialOptions, trial_options
 from pulse_agent.events import Event
 from pulse_agent.manifest.signalling import with_signals
 from pulse_agent.repair import fixing
+from pulse_agent.repair.access import open_gate
 from pulse_agent.repair.rule_fixes import propose
 from pulse_agent.safety.agent_log import Decided
-from pulse_agent.safety.approval import ApprovedInAdvance, Approver, HumanApprover
 from pulse_agent.safety.gate import Gate
 from pulse_agent.ui.fixes import diff_of, show_repair
 from pulse_agent.ui.terminal import ask, say, say_diff, show
@@ -76,21 +75,9 @@ def _preview(paths: tuple[str, ...], rules: list[str] | None, as_json: bool) -> 
 
 
 def _open(invocation: Invocation, paths: tuple[str, ...], yes: bool) -> tuple[Gate, Callable[[], Agent] | None]:
-    """--yes answers for rule fixes, whose diffs are verified. The agent's actions always go to the approver."""
     project, settings = invocation.project, invocation.settings
-    emit = with_signals(project, settings, _show_progress)
-    approver: Approver = HumanApprover(ask)
-    later = None
-    if settings.model or settings.approver:
-        from pulse_agent.agent.assembly import open_agent
-        from pulse_agent.llm.budget import Budget
-        from pulse_agent.safety.model_approver import choose_approver
-
-        budget = Budget.from_settings(settings)
-        approver = choose_approver(settings, budget, emit, ask)
-        later = functools.partial(open_agent, project, settings, emit, ask, budget) if settings.model else None
     task = f"Repair the training bugs that mllint finds in {', '.join(paths)}"
-    return Gate(project, settings, ApprovedInAdvance() if yes else approver, emit, ask, task), later
+    return open_gate(project, settings, with_signals(project, settings, _show_progress), task, ask=ask, yes=yes)
 
 
 def _show_progress(event: Event) -> None:

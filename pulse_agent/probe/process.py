@@ -69,4 +69,15 @@ def describe_crash(error: BaseException) -> dict[str, Any]:
         message = str(error)
     except Exception:
         message = ""
+    if "open file failed" in message and (path := _file_in_hand(error)):
+        message += f": '{path}'"
     return {"exception": type(error).__name__, "message": message[:2000], "traceback": "".join(lines)[-20_000:]}
+
+
+def _file_in_hand(error: BaseException) -> str | None:
+    """The file that `torch.save` could not open. Its message omits that; the frame has ended, so is safe to read."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    name = trace.tb_frame.f_locals.get("name") if trace else None
+    return name if type(name) is str else None

@@ -39,7 +39,7 @@ class Repair:
             return BadInput.exit_code
         if self.attempts and (stopped := self.attempts[-1].result.status.exit_code):
             return stopped
-        unwell = self.last_trial and (self.last_trial.crashed or self.last_trial.findings)
+        unwell = self.last_trial and self.last_trial.is_unwell
         return int(bool(unwell) or any(found.severity.reaches(mllint.Severity.WARNING) for found in self.remaining))
 
 
@@ -66,7 +66,7 @@ def fix_and_prove(
     repair = _prove_rule_fixes(paths, select, gate, bench, trace)
     trial = repair.last_trial
     assert trial is not None
-    if open_agent and not trial.blocked and (trial.crashed or trial.findings or left_for_the_agent(repair.proposal)):
+    if open_agent and not trial.blocked and (trial.is_unwell or left_for_the_agent(repair.proposal)):
         repair.attempts = mend_by_trial(open_agent(), repair.proposal, bench, trial, trace)
         repair.comparisons += [attempt.comparison for attempt in repair.attempts if attempt.comparison]
         if repair.attempts[-1].edits and repair.attempts[-1].kept:
@@ -82,12 +82,15 @@ def _prove_rule_fixes(
 ) -> Repair:
     from pulse_agent.repair.proof import prove, signal_outcome, trial_of
     from pulse_agent.repair.rates import with_tried_rates
+    from pulse_agent.trials.verdict import if_blocked
 
     with trace.phase("repair"):
         proposal = propose(paths, reviewer(gate, paths), select)
     if not proposal.steps:
         with trace.phase("observe"):
-            return Repair(proposal, proposal.remaining.diagnostics, last_trial=trial_of(proposal, bench, "as it is"))
+            trial = trial_of(proposal, bench, "as it is")
+        unfair = [blocked] if (blocked := if_blocked(trial)) else []
+        return Repair(proposal, proposal.remaining.diagnostics, comparisons=unfair, last_trial=trial)
     if outside := [edit.path for edit in proposal.edits if not edit.path.is_relative_to(bench.project.root)]:
         raise BadInput(
             f"{outside[0]} is outside the project ({bench.project.root}), so a trial cannot swap it.\n"

@@ -17,6 +17,11 @@ from pulse_agent.project import Project
 from pulse_agent.system import landlock, scratch
 
 _REFUSAL = re.compile(r"^.*(?:[Pp]ermission denied|EACCES|Invalid cross-device link).*$", re.MULTILINE)
+_NAMELESS_REFUSAL = re.compile(r"open file failed with strerror: Permission denied$", re.MULTILINE)
+_UNNAMED = (
+    "The sandbox probably blocked a write by torch.save, which does not say where it wrote.\n"
+    'Save inside the project, or add the folder to "writable" in pulse.json.'
+)
 _QUOTED = re.compile(r"""['"`\u2018]([^'"`\u2019]+)['"`\u2019]""")
 _BEFORE_REFUSAL = re.compile(r"([^:]+): [Pp]ermission denied")
 _SLASHED = re.compile(r"""[^\s'"`:()]*/[^\s'"`:()]*""")
@@ -109,7 +114,7 @@ class Sandbox:
             return None
         path = next((path for path in _refused_paths(output, cwd) if self._refuses(path)), None)
         if path is None:
-            return None
+            return _UNNAMED if _NAMELESS_REFUSAL.search(output) else None
         said = f"The sandbox blocked a write to {path}"
         if any(path.is_relative_to(barred) for barred in self.never):
             return f"{said}, which is closed to commands."

@@ -26,7 +26,7 @@ from pulse_agent.runs.command import build_command, find_python
 from pulse_agent.runs.job import Job
 from pulse_agent.runs.launch import Options
 from pulse_agent.runs.reader import RunReader, output_text
-from pulse_agent.runs.records import Loaded
+from pulse_agent.runs.records import Crash, Loaded
 from pulse_agent.runs.run import Run
 from pulse_agent.system import sandbox
 from pulse_agent.system.shells import shell_argv
@@ -82,8 +82,13 @@ class Trial:
 
     @property
     def findings(self) -> list[Finding]:
-        """Those that still held at the end, and are worth acting on."""
-        return [found for found in self.report.findings if found.active and found.severity.reaches(Severity.WARNING)]
+        """Those that still held at the end, and are worth acting on. A blocked write is not the script's fault."""
+        held = [found for found in self.report.findings if found.active and found.severity.reaches(Severity.WARNING)]
+        return [found for found in held if not (self.blocked and found.check == "crash")]
+
+    @property
+    def is_unwell(self) -> bool:
+        return bool(self.findings) or (self.crashed and not self.blocked)
 
 
 @dataclass
@@ -184,9 +189,11 @@ def command_words(text: str, project: Project, python: str | None = None) -> lis
 
 def _read(run: Run, report: Report, view: View, confinement: sandbox.Sandbox | None) -> Trial:
     output = output_text(run, 20_000)
-    files = {Path(file) for record in RunReader(run).drain() if isinstance(record, Loaded) for file in record.files}
+    records = [record for record in RunReader(run).drain() if isinstance(record, Loaded | Crash)]
+    files = {Path(file) for record in records if isinstance(record, Loaded) for file in record.files}
+    crashes = [record.message for record in records if isinstance(record, Crash)]
     copies = {path for path in files if path.is_relative_to(view.root)}
-    refusal = confinement.explain(output, Path(run.info.cwd)) if confinement else None
+    refusal = confinement.explain("\n".join([output, *crashes]), Path(run.info.cwd)) if confinement else None
     blocked = re.search(r"a write to (.+?), (which|because)", refusal or "")
     return Trial(
         report,

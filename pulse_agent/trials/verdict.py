@@ -86,8 +86,8 @@ def compare(before: Arm, after: Arm, changed: Sequence[Path], eligible: Eligible
 
 def without_a_metric(before: Trial, after: Trial, changed: Sequence[Path]) -> Comparison | None:
     """The verdict, if how the runs ended already settles it."""
-    if blocked := before.blocked or after.blocked:
-        return Comparison(Verdict.INCONCLUSIVE, f"the trial was blocked from writing to {blocked}")
+    if blocked := if_blocked(before) or if_blocked(after):
+        return blocked
     if before.crashed and after.crashed:
         return Comparison(Verdict.INCONCLUSIVE, f"it crashes with and without the change: {after.failure}")
     if after.crashed:
@@ -98,6 +98,11 @@ def without_a_metric(before: Trial, after: Trial, changed: Sequence[Path]) -> Co
     if before.crashed:
         return Comparison(Verdict.BETTER, f"it no longer crashes with {before.failure}")
     return None
+
+
+def if_blocked(trial: Trial) -> Comparison | None:
+    reason = f"the trial was blocked from writing to {trial.blocked}; give the script a relative path with --command"
+    return Comparison(Verdict.INCONCLUSIVE, reason) if trial.blocked else None
 
 
 def _with_more_seeds(first: Pair, before: Arm, after: Arm) -> list[Pair]:

@@ -84,5 +84,6 @@ def _summary(repair: Repair) -> str:
         f"{len(repair.remaining)} left.": repair.remaining,
         f"{len(waiting)} can be fixed after review: answer at a terminal, or pass --yes.": waiting,
     }
-    quiet = "Nothing to fix." if not repair.exit_code else ""
+    trained = " It also trained without a finding." if repair.last_trial and not repair.comparisons else ""
+    quiet = f"Nothing to fix.{trained}" if not repair.exit_code else ""
     return " ".join(sentence for sentence, applies in sentences.items() if applies) or quiet

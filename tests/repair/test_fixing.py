@@ -72,6 +72,35 @@ def test_of_several_fixes_the_harmful_one_is_found_and_rolled_back(pulse):
     assert "zero_grad" not in Path("train.py").read_text()
 
 
+SILENT = """\
+import torch
+
+x = torch.randn(256, 5)
+line = torch.nn.Linear(5, 1)
+sgd = torch.optim.SGD(line.parameters(), lr=0.05)
+for i in range(300):
+    j = torch.nn.functional.mse_loss(line(x), x.sum(1, keepdim=True))
+    j.backward()
+    sgd.step()
+"""
+
+
+def test_what_backward_is_called_on_is_a_loss_whatever_its_name(pulse):
+    Path("train.py").write_text(SILENT)
+    code, report = fixed(pulse)
+    assert (code, report["trial"]["verdict"], report["trial"]["metric"]) == (0, "better", "j (loss)")
+
+
+def test_a_blocked_checkpoint_is_named_though_torch_does_not_name_it(pulse, project):
+    kept = project.root / "best.pt"
+    kept.write_text("precious")
+    healthy = SILENT.replace("sgd.step()", "sgd.step()\n    sgd.zero_grad()")
+    Path("train.py").write_text(f"{healthy}path = {str(kept)!r}\ntorch.save(line.state_dict(), path)\n")
+    code, report = fixed(pulse)
+    assert (code, report["trial"]["verdict"], report["findings"]) == (0, "inconclusive", [])
+    assert (str(kept) in report["trial"]["reason"], kept.read_text()) == (True, "precious")
+
+
 def test_a_learning_rate_is_chosen_by_trial(pulse):
     source = RELIES_ON_THE_BUG.replace("SGD", "Adam").replace("losses.append(loss)", "optimizer.zero_grad()")
     Path("train.py").write_text(source.replace("0.0005", "0.0"))
