@@ -22,6 +22,13 @@ SECRETS = [
     f"it is {FILLER}",
     "the token is " + "3f9a1c0b-7d2e-4f6a-8b0c-1d3e5f7a9b1c",
     "token=" + "abcdefghijklmnopq7",
+    "api_key='" + "abcd1234efgh'",
+    "SECRET_KEY=" + "supersecretvalue",
+    "client_secret: " + "s3cr3tvalue",
+    "sk-" + "abcdefghij" * 3,
+    "Authorization: Basic " + "dXNlcjpwYXNzd29yZA==",
+    "log in with --password " + "hunter2",
+    "kaggle key: " + "0123456789abcdef" * 2,
 ]
 TRANSCRIPTS = [
     "User: why is the loss nan?\nAssistant: lower the learning rate",
@@ -30,6 +37,9 @@ TRANSCRIPTS = [
     'Traceback (most recent call last):\n  File "train.py", line 3',
     "epoch 1 loss 0.91\nepoch 2 loss 0.52\nepoch 3 loss 0.40",
     '[{"role": "user", "content": "hi"}]',
+    "Ann: did it train?\nBo: no, NaN again\nAnn: lower the lr",
+    "USER\nwhy is it nan\nASSISTANT\nlower the lr",
+    "<|im_start|>user\nhi<|im_end|>",
 ]
 PATHS = ["/data/imagenet", "~/ckpt/best.pt", r"C:\runs\7", "train.py", "`src/model.py:42`", "a/b.py c/d.py", "s3://b/k"]
 LOOK_ALIKES = [
@@ -47,6 +57,12 @@ LOOK_ALIKES = [
     "Note: the system: prompt field is ignored by this model",
     "The user was frustrated that the run died overnight",
     "学習率は3e-4が上限",
+    "Add <|im_start|> as a special token",
+    "Human: 92% vs AI: 88% on the radiology test",
+    "Tried: mixup\nResult: worse\nTried: cutmix\nResult: the same",
+    "The cache key is 9f86d081884c7d659a2feaa0c55ad015 for the tokenised corpus",
+    "We pass api_key=load_key_v2() and secret=S3_SECRET_2",
+    "Credentials: /etc/keys2/gcp.json on each node",
 ]
 
 
