@@ -111,7 +111,15 @@ def test_a_script_under_pdb(tmp_path, python):
         train()
         """,
     )
-    (tmp_path / "keys").write_text("""!seen('"mark",0.5')\n!loss = 0.25\n!seen('"train"')\ncontinue\n""")
+    # The second wait is for a look that begins after the assignment, which is what could undo it.
+    keys = [
+        "!seen('\"mark\",0.5')",
+        "!loss = 0.25",
+        "!globals().update(mark=0.75)",
+        "!seen('\"mark\",0.75')",
+        "continue",
+    ]
+    (tmp_path / "keys").write_text("\n".join([*keys, ""]))
     recording = record(tmp_path, ["sh", "-c", f'exec "{python}" {script} < keys']).succeeded()
     assert "loss is 0.25" in recording.output
     assert "***" not in recording.output
