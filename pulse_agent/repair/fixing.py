@@ -122,6 +122,7 @@ def _remember(repair: Repair, gate: Gate) -> None:
                 gate.settings,
                 f"{what} in {', '.join(map(os.path.basename, repair.proposal.paths))} helped: {comparison.summary}.",
                 origin="a proved fix",
+                title=f"A fix helped: {comparison.movement or comparison.reason}",
                 changes=[str(change.id) for change in gate.journal.history(1)],
                 emit=gate.emit,
             )

@@ -55,13 +55,16 @@ class Comparison:
         return _finite_mean([pair.after.value for pair in self.seeds])
 
     @property
-    def summary(self) -> str:
+    def movement(self) -> str | None:
         if self.before is None or self.after is None:
-            return self.reason
-        moved = (
-            f"is {self.after:.4g}" if self.before == self.after else f"went from {self.before:.4g} to {self.after:.4g}"
-        )
-        return f"{self.metric} {moved} ({self.reason})"
+            return None
+        if self.before == self.after:
+            return f"{self.metric} is {self.after:.4g}"
+        return f"{self.metric} went from {self.before:.4g} to {self.after:.4g}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.movement} ({self.reason})" if self.movement else self.reason
 
     def to_json(self) -> dict[str, object]:
         keys = ("verdict", "metric", "before", "after", "reason")

@@ -27,7 +27,7 @@ def diff_of(proposal: Proposal, project: Project) -> str:
 
 def show_repair(repair: Repair, project: Project) -> None:
     proposal = repair.proposal
-    for found in proposal.fixed:
+    for found in sorted(proposal.fixed, key=lambda found: (found.path, found.cell or 0, found.line)):
         say(f"Fixed {found.location}: [{found.rule}] {found.message}", fg="green")
     if proposal.steps:
         say_diff(f"\n{diff_of(proposal, project)}\n")
