@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import shutil
 import sys
@@ -11,11 +12,12 @@ from pathlib import Path
 from pulse_agent.errors import BadInput
 
 _PROJECT_ENVIRONMENTS = (".venv", "venv", "env", ".conda", ".pixi/envs/default")
+_FRAMEWORKS = ("torch", "tensorflow", "jax", "keras", "sklearn")
 _INTERPRETERS = ("bin/python", "Scripts/python.exe", "python.exe")
 
 
 def find_python(root: Path, named: str | None = None) -> str:
-    """The named interpreter, else the active environment's, the project's, the one on PATH, or Pulse's own.
+    """The named interpreter, else the active environment's, the project's, and last the one on PATH or Pulse's own.
 
     Links are not resolved: a virtual environment's interpreter is a link to one that lacks its packages.
     """
@@ -25,8 +27,7 @@ def find_python(root: Path, named: str | None = None) -> str:
         if not found:
             raise BadInput(f"{named}: this is no Python interpreter.\nName one, or its environment, with --python.")
         return os.path.abspath(found)
-    candidates = (*map(_interpreter_in, _environments(root)), shutil.which("python"), shutil.which("python3"))
-    return os.path.abspath(next(filter(None, candidates), sys.executable))
+    return os.path.abspath(next(filter(None, map(_interpreter_in, _environments(root))), None) or _default_python())
 
 
 def build_command(words: Sequence[str], root: Path, python: str | None = None) -> list[str]:
@@ -70,6 +71,14 @@ def _find_program(name: str, root: Path, python: str | None) -> str:
     if os.path.isfile(name):
         raise BadInput(f"{name}: this file is not executable.\nPut its interpreter first: `pulse run -- bash {name}`.")
     raise BadInput(f"{name}: there is no such script or program.\nActivate its environment, or name it with --python.")
+
+
+def _default_python() -> str:
+    """Pulse needs no framework, so one beside it means that it was installed where the training runs."""
+    on_path = shutil.which("python") or shutil.which("python3")
+    if on_path and (Path(on_path).absolute().parents[1] / "pyvenv.cfg").exists():
+        return on_path
+    return sys.executable if not on_path or any(map(importlib.util.find_spec, _FRAMEWORKS)) else on_path
 
 
 def _environments(root: Path) -> Iterator[Path]:

@@ -26,6 +26,16 @@ def test_the_named_interpreter_beats_the_active_one_which_beats_the_projects(pro
     assert find_python(project.root) == own
 
 
+def test_pulses_own_environment_with_torch_beats_only_a_system_python(project, tmp_path, monkeypatch):
+    on_path = environment(tmp_path / "usr")
+    monkeypatch.setenv("PATH", str(tmp_path / "usr" / "bin"))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    assert find_python(project.root) == sys.executable
+    (tmp_path / "usr" / "pyvenv.cfg").touch()
+    assert find_python(project.root) == on_path
+
+
 def test_scripts_modules_and_commands(project, tmp_path):
     python = environment(tmp_path / "env", "torchrun")
     (project.root / "train.py").touch()
