@@ -10,6 +10,8 @@ import warnings
 from concurrent.futures import Future
 from typing import Any
 
+from pulse_agent.system.environment import keep_from_commands
+
 # Without these, importing it fetches a price list and loads the project's .env into this process.
 _SWITCHES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 _started = threading.Lock()
@@ -19,6 +21,8 @@ _loaded: Future[Any] = Future()
 def preload() -> None:
     """Start the import in a thread, where Ctrl-C cannot leave it half done."""
     if _started.acquire(blocking=False):
+        # litellm points tiktoken at a folder of its own, where a training script could not save its tokenizer.
+        keep_from_commands("TIKTOKEN_CACHE_DIR", *_SWITCHES)
         os.environ.update(_SWITCHES)
         threading.Thread(target=_load, name="load litellm", daemon=True).start()
 

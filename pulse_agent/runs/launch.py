@@ -16,7 +16,7 @@ from pulse_agent.runs.bundle import write_boot_folder
 from pulse_agent.runs.capture import Capture, OnOutput
 from pulse_agent.runs.job import Attended, Job, Unattended
 from pulse_agent.runs.run import Run
-from pulse_agent.system.environment import command_environment
+from pulse_agent.system.environment import command_environment, users_environment
 from pulse_agent.system.sandbox import Sandbox
 
 NOT_STARTED = 127  # As a shell has it.
@@ -64,7 +64,7 @@ def launch(run: Run, options: Options | None = None, on_output: OnOutput | None 
 
 
 def _environment(run: Run, options: Options) -> dict[str, str]:
-    variables = {**os.environ, **(options.env or {})} if options.attended else command_environment(options.env)
+    variables = users_environment() | dict(options.env or {}) if options.attended else command_environment(options.env)
     # Inside the run's folder, which every node of a cluster job sees.
     boot = write_boot_folder(run.folder / "boot")
     if os.pathsep in str(boot):

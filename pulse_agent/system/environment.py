@@ -23,6 +23,16 @@ _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
 }
+_users_values: dict[str, str | None] = {}
+
+
+def keep_from_commands(*names: str) -> None:
+    """Whatever this process sets these variables to from now on, commands get them as the user had them."""
+    _users_values.update({name: os.environ.get(name) for name in names})
+
+
+def users_environment() -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **_users_values}.items() if value is not None}
 
 
 def is_provider_key(name: str) -> bool:
@@ -33,5 +43,6 @@ def is_provider_key(name: str) -> bool:
 def command_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment made fit for a command, with `extra` laid over it."""
     # With CDPATH, `cd data` may lead somewhere other than where the classifier looked.
-    kept = {name: value for name, value in os.environ.items() if not is_provider_key(name) and name != "CDPATH"}
+    users = users_environment().items()
+    kept = {name: value for name, value in users if not is_provider_key(name) and name != "CDPATH"}
     return {**kept, **_UNATTENDED, **(extra or {})}
