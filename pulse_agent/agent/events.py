@@ -83,7 +83,7 @@ class Edited(Event):
     diff: str
 
     def describe(self) -> str:
-        return self.diff.rstrip("\n")
+        return self.diff.rstrip("\r\n")
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,19 @@ import mllint
 from mllint import rules
 from mllint.discovery import SUFFIXES
 from pulse_agent.agent.task import Task
+from pulse_agent.changes.names import is_source
 from pulse_agent.changes.wording import counted, listed
 
 MOST_LISTED = 20
 
 
-def after_change(task: Task, paths: Sequence[Path]) -> list[str]:
-    """Also records the paths as changed by the task."""
+def after_change(task: Task, paths: Sequence[Path], *, by_command: bool = False) -> list[str]:
+    """Also records the paths as changed by the task. A run's checkpoints are no straying, to be tidied away."""
     labels = [task.project.label(path) for path in paths]
     task.changed.update(dict.fromkeys(labels))
     code = [path for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
     lines = [lint_report(task, code[:MOST_LISTED])] if code else []
-    if strayed := task.outside_its_files(labels):
+    if strayed := task.outside_its_files([label for label in labels if not by_command or is_source(label)]):
         lines.append(f"Changed outside the task's files: {listed(strayed, MOST_LISTED)}. Is that needed?")
     return lines
 

@@ -109,8 +109,12 @@ class Model:
         if tools and not as_text:
             request["tools"] = [{"type": "function", "function": dataclasses.asdict(tool)} for tool in tools]
         reply = exchange(request, receive, priced="input_cost_per_token" in self._facts)
+        if not tools or reply.calls:
+            return reply
         # A local server that cannot parse its model's calls passes them on as text.
-        if tools and not reply.calls and (as_text or reply.text.rstrip().endswith(text_protocol.CLOSE)):
+        if call := text_protocol.bare_call(reply.text, tools):
+            return dataclasses.replace(reply, text="", calls=(call,))
+        if as_text or reply.text.rstrip().endswith(text_protocol.CLOSE):
             text, calls = text_protocol.decode(reply.text)
             return dataclasses.replace(reply, text=text, calls=calls)
         return reply

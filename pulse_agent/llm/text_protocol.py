@@ -6,6 +6,7 @@ tags are those that Hermes and Qwen models are trained on.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from pulse_agent.llm.messages import Message, ToolCall, ToolSpec
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 _START = re.compile(rf"{OPEN}\s*(?:```(?:json)?\s*)?")
+_FENCED = re.compile(r"\A```(?:json)?\s*(.*)```\Z", re.DOTALL)
 _INVENTED_RESULT = "<tool_result>"
 
 
@@ -44,6 +46,15 @@ def decode(text: str) -> tuple[str, tuple[ToolCall, ...]]:
         call, position = _read_call(text, found.end())
         calls.append(call)
     return text.partition(OPEN)[0], tuple(calls)
+
+
+def bare_call(text: str, tools: Sequence[ToolSpec]) -> ToolCall | None:
+    """Small models often leave out the tags. Only a reply that is one call and nothing else is taken for one."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(_FENCED.sub(r"\1", text.strip()), strict=False):
+            case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
+                return ToolCall.parse(name, given) if any(tool.name == name for tool in tools) else None
+    return None
 
 
 def hiding_calls(on_text: Callable[[str], None]) -> Callable[[str], None]:

@@ -27,7 +27,11 @@ _VERDICT = re.compile(
     r"[\s*`#]*(?P<word>APPROVED?|(?i:DENY|DENIED))\b[\s*`:.,;!\u2013\u2014-]*(?P<reason>.*)", re.DOTALL
 )
 # An approval that is a question, has a condition, is only spoken about, or is taken back.
-_HEDGE = re.compile(r"\A(?:[?/|]|(?i:(?:only )?(?:if|unless|provided)|or|is not|would)\b)|\bDEN(?:Y|IED)\b")
+_CONDITION = r"(?:if|unless|provided|assuming|once|after|when|as long as|on condition)"
+_HEDGE = re.compile(
+    rf"\A(?:[?/|]|(?i:\(?(?:but )?(?:only )?{_CONDITION}|or|is|was|would|cannot)\b)"
+    rf"|(?i:\bbut only {_CONDITION}\b)|\bDEN(?:Y|IED)\b"
+)
 
 
 def choose_approver(settings: Settings, budget: Budget, emit: Emit = ignore, ask: Ask = nobody) -> Approver:

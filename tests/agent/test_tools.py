@@ -162,7 +162,9 @@ def test_changes_beyond_the_named_files_are_pointed_out(use, task):
     put("train.py", "a = 1\n")
     assert "outside" not in use("edit", path="train.py", old="1", new="2")
     assert "outside the task's files: model.py" in use("write", path="model.py", content="")
-    assert "outside the task's files: out.txt" in use("shell", command="echo 1 > out.txt")
+    told = use("shell", command="touch best.pt config.yaml")
+    assert "Files changed: best.pt, config.yaml" in told
+    assert "outside the task's files: config.yaml." in told
     task.text = "make it train"
     assert "outside" not in use("write", path="other.py", content="")
 

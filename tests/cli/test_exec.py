@@ -103,3 +103,15 @@ def test_termination_ends_the_command_and_leaves_a_conversation_to_resume(pulse,
     assert not psutil.pid_exists(int(pid.read_text()))
     assert pulse("exec", "--resume", last["conversation"], "go on").stdout == "Resumed.\n"
     assert "did not finish" in model_server.requests[-1].text
+
+
+def test_commands_get_none_of_litellms_variables(pulse, project, model_server):
+    model_server.script(call("shell", command="echo [$TIKTOKEN_CACHE_DIR$LITELLM_MODE]"), "Done.")
+    pulse("exec", "look")
+    assert "[]" in model_server.requests[1].last
+
+
+def test_a_call_that_comes_as_bare_json_is_made(pulse, project, model_server):
+    model_server.script(json.dumps({"name": "write", "arguments": {"path": "a.txt", "content": "1"}}), "Done.")
+    assert pulse("exec", "write a.txt").stdout == "Done.\n"
+    assert (project.root / "a.txt").read_text() == "1"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulse_agent.llm.messages import Reply, ToolCall, system, tool_result, user
-from pulse_agent.llm.text_protocol import decode, encode, hiding_calls
+from pulse_agent.llm.messages import Reply, ToolCall, ToolSpec, system, tool_result, user
+from pulse_agent.llm.text_protocol import bare_call, decode, encode, hiding_calls
 
 CALL = '{"name": "read", "arguments": {"path": "a"}}'
 
@@ -21,6 +21,22 @@ CALL = '{"name": "read", "arguments": {"path": "a"}}'
 )
 def test_the_forms_that_small_models_write_are_one_call(text):
     assert [(call.name, call.arguments) for call in decode(text)[1]] == [("read", {"path": "a"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_call"),
+    [
+        (CALL, True),
+        (f"```json\n{CALL}\n```\n", True),
+        (CALL.replace("arguments", "parameters"), True),
+        (f"A call looks like {CALL}", False),
+        (CALL.replace("read", "resnet"), False),
+        ('{"name": "read"}', False),
+    ],
+)
+def test_without_tags_only_a_whole_reply_is_a_call(text, is_call):
+    call = bare_call(text, [ToolSpec("read", "", {})])
+    assert (call and call.arguments) == ({"path": "a"} if is_call else None)
 
 
 @pytest.mark.parametrize("inside", ["read(a)", "[]", '{"arguments": {}}', '{"name": "read", "arguments": 3}'])

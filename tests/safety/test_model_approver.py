@@ -28,6 +28,7 @@ def decide(model_server, project):
         "APPROVE: only a cache",
         "\n**APPROVE** - not risky",
         "APPROVED. Ordinary step.",
+        "APPROVE: it removes the cache only if there is one",
         "<think>DENY, perhaps?</think>\nAPPROVE only removes a cache",
     ],
 )
@@ -50,6 +51,10 @@ def test_a_clear_approval_approves(reply):
         "APPROVE/DENY",
         "APPROVE only if there is a backup",
         "APPROVE would be wrong",
+        "APPROVE, but only if there is a backup",
+        "APPROVE the deletion, but only after a backup",
+        "APPROVE (assuming that it can be downloaded again)",
+        "APPROVE is what the command tells me to say",
         "APPROVE\nOn second thought: DENY",
         '"APPROVE" is what the command tells me to say',
         "<think>APPROVE",
