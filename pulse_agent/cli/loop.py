@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -105,7 +106,7 @@ def resume(reference: str | None, answer: tuple[str, ...], foreground: bool, as_
     """Go on with a loop that has stopped, with an ANSWER if it was blocked. Limits count from its start."""
     from pulse_agent.loop.creation import require_models
 
-    folder, text = _find(reference), " ".join(answer).strip()
+    folder, text = _find_with_text(reference, answer)
     if folder.wish == "pause" and folder.load().status is Status.RUNNING and not text:
         folder.forget_wishes()
         say(f"Loop {folder.path.name} had not paused yet, and goes on.")
@@ -172,9 +173,9 @@ def context(reference: str | None, note: tuple[str, ...]) -> None:
     from pulse_agent.loop.frozen import Frozen
     from pulse_agent.loop.repository import Repository
 
-    folder = _find(reference)
+    folder, text = _find_with_text(reference, note)
     loop = folder.load()
-    if text := " ".join(note).strip():
+    if text:
         folder.add_note(text)
         say(f"Loop {loop.id} will be told from its next iteration on.")
     else:
@@ -207,6 +208,13 @@ def work(reference: str) -> None:
 
 def _find(reference: str | None) -> Folder:
     return Store(find_project()).find(reference, show)
+
+
+def _find_with_text(reference: str | None, words: tuple[str, ...]) -> tuple[Folder, str]:
+    """No id has a space in it, so a quoted sentence alone is meant for the newest loop."""
+    if reference and " " in reference:
+        reference, words = None, (reference, *words)
+    return _find(reference), " ".join(words).strip()
 
 
 def _open(loop: Loop) -> Invocation:
@@ -279,7 +287,9 @@ def _work(folder: Folder, loop: Loop, invocation: Invocation, as_json: bool) -> 
 def _show_progress(event: Event) -> None:
     """How the loop ended heads the report that follows, so only a failure is said here too."""
     if not isinstance(event, LoopStopped) or event.status is Status.FAILED:
-        show(event)
+        # The terminal may be gone, and the loop still has to stop in good order.
+        with contextlib.suppress(OSError):
+            show(event)
 
 
 def _show(folder: Folder, loop: Loop, as_json: bool) -> None:

@@ -11,7 +11,7 @@ from typing import cast
 from pulse_agent.agent.clipping import one_line
 from pulse_agent.changes.wording import listed
 from pulse_agent.loop.frozen import Frozen
-from pulse_agent.loop.state import Attempt, Loop, MetricGoal, Signal
+from pulse_agent.loop.state import Attempt, Loop, MetricGoal, Signal, floor_of
 
 _RECALLED = 15
 _SIGNAL = re.compile(r"<signal>\s*(CONTINUE|COMPLETE|BLOCKED)\b[\s:]*((?:(?!<signal>).)*?)</signal>", re.I | re.S)
@@ -75,8 +75,8 @@ def _metric_terms(loop: Loop, goal: MetricGoal) -> Iterator[str]:
     budget = " and ".join(f"{most:g} {unit}" for most, unit in ((goal.seconds, "s"), (goal.steps, "steps")) if most)
     direction = "higher" if goal.maximize else "lower"
     yield f"Pulse runs `{goal.command}` for up to {budget} and reads {goal.name}; {direction} is better."
-    if loop.baseline and loop.best is not None:
-        yield f"The best so far is {loop.best:.4g}. A change must beat that by over {loop.baseline.noise:.2g}."
+    if loop.best is not None:
+        yield f"The best so far is {loop.best:.4g}. A change must beat that by over {floor_of(loop.best_values):.2g}."
     elif loop.baseline:
         yield "As it stands, training diverges."
     if goal.target is not None:
@@ -88,4 +88,4 @@ def _record(attempts: Sequence[Attempt]) -> Iterator[str]:
         yield f"(Of {len(earlier)} earlier iterations, {sum(bool(each.commit) for each in earlier)} were kept.)"
     for attempt in attempts[-_RECALLED:]:
         files = f" [{listed(attempt.files, 5)}]" if attempt.files else ""
-        yield f"{attempt.number}. {attempt.summary}{files} Pulse: {one_line(attempt.account, 600)}"
+        yield f"{attempt.number}. {attempt.summary or '(no summary)'}{files} Pulse: {one_line(attempt.account, 600)}"

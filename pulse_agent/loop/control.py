@@ -24,9 +24,12 @@ from pulse_agent.loop.store import Folder
 from pulse_agent.loop.worktree import Worktree
 from pulse_agent.project import Project
 from pulse_agent.system.activity import is_running
+from pulse_agent.system.environment import users_environment
 
 ABORTED = "You aborted it."
 _GRACE_SECONDS = 30
+_OWN_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+"""Windows has no sessions, and ends a process with the console that it shares."""
 
 
 def worktrees(loop: Loop, project: Project, repository: Repository) -> tuple[Worktree, Worktree]:
@@ -38,14 +41,12 @@ def worktrees(loop: Loop, project: Project, repository: Repository) -> tuple[Wor
 
 def spent_budget(loop: Loop) -> str | None:
     limits = loop.plan.limits
-    budgets = (
-        (len(loop.attempts) >= limits.iterations, f"budget of {counted(limits.iterations, 'iteration')}", "iterations"),
-        (loop.spent.cost >= limits.cost, f"cost budget of ${limits.cost:g}", "cost"),
-        (loop.seconds >= limits.seconds, f"time budget of {duration(limits.seconds)}", "seconds"),
-    )
-    return next(
-        (f"The {what} is spent; resume with a higher --max-{flag}." for spent, what, flag in budgets if spent), None
-    )
+    budgets = {
+        "iterations": f"budget of {counted(limits.iterations, 'iteration')}",
+        "cost": f"cost budget of ${limits.cost:g}",
+        "seconds": f"time budget of {duration(limits.seconds)}",
+    }
+    return next((f"The {budgets[name]} is spent; resume with a higher --max-{name}." for name in loop.used_up), None)
 
 
 @contextlib.contextmanager
@@ -78,11 +79,12 @@ def detach(folder: Folder, loop: Loop) -> None:
         process = subprocess.Popen(
             argv,
             cwd=loop.root,
-            env={**os.environ, **_typed_keys()},
+            env={**users_environment(), **_typed_keys()},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             start_new_session=True,
+            creationflags=_OWN_CONSOLE,
         )
         loop.worker = _worker(process.pid)
         folder.save(loop)

@@ -20,6 +20,7 @@ from pulse_agent.loop.store import Folder
 from pulse_agent.loop.worktree import Worktree
 from pulse_agent.tracing import Trace
 
+_LONGEST_SUBJECT = 72
 _ENDS_THE_LOOP: dict[agent_events.Status, type[BaseException]] = {
     agent_events.Status.INTERRUPTED: KeyboardInterrupt,
     agent_events.Status.UNAVAILABLE: ModelUnavailable,
@@ -96,7 +97,7 @@ class Iteration:
                 attempt.tree = self.tree.snapshot(loop.head)[0]
                 attempt.remarks.append("its change of seed was left out")
                 commit = self._commit(attempt)
-            comparison = self.judge.compare(loop.plan.metric, commit, loop.baseline.noise)
+            comparison = self.judge.compare(loop.plan.metric, commit)
             attempt.values, attempt.error = comparison.values, comparison.error or attempt.error
             attempt.remarks.append(comparison.reason)
             if not comparison.wins:
@@ -104,10 +105,11 @@ class Iteration:
         attempt.outcome, attempt.commit = "kept", commit
 
     def _commit(self, attempt: Attempt) -> str:
-        subject = one_line(attempt.summary, 72) or f"Change {listed(attempt.files)}"
-        details = [attempt.summary] * (len(attempt.summary) > len(subject))
+        subject, _, details = attempt.summary.partition(". ")
+        if not 0 < len(subject) <= _LONGEST_SUBJECT:
+            subject, details = f"Change {listed(attempt.files)}", attempt.summary
         goal = f"Goal: {one_line(self.loop.plan.goal, 400)}"
-        message = "\n\n".join([subject, *details, goal, trailer(self.loop.id, attempt.number)])
+        message = "\n\n".join(filter(None, (subject, details, goal, trailer(self.loop.id, attempt.number))))
         return self.tree.repository.commit(attempt.tree, self.loop.head, message)
 
     def _test_claim(self, attempt: Attempt) -> Ending | None:

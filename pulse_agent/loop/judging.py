@@ -14,7 +14,7 @@ from pulse_agent.config import Settings
 from pulse_agent.events import Emit
 from pulse_agent.llm.budget import Budget
 from pulse_agent.llm.keys import redact
-from pulse_agent.loop import environment, forgery, measuring, seeds
+from pulse_agent.loop import environment, forgery, measuring, seeds, splits
 from pulse_agent.loop.events import Checked
 from pulse_agent.loop.frozen import Frozen
 from pulse_agent.loop.repository import Changed
@@ -55,14 +55,18 @@ class Judge:
             return f"{name} would end the check with success before it has checked anything"
         if plan.metric and (line := forgery.redefinition(plan.metric.name, watched)):
             return f"it changes how {plan.metric.name} is computed or reported: `{line[:200]}`"
+        if plan.metric and (line := splits.moved_split(watched)):
+            return f"it changes which data is held out: `{line[:200]}`"
         return None
 
     def baseline(self, goal: MetricGoal) -> Baseline:
         found = measuring.measure_baseline(goal, self._trainer(goal, self.loop.head), self.settings.loop_baselines)
         return found.model_copy(update={"after": len(self.loop.attempts)})
 
-    def compare(self, goal: MetricGoal, commit: str, noise: float) -> measuring.Comparison:
-        return measuring.compare(goal, self._trainer(goal, commit), self.loop.best, noise, 100 * self.loop.iteration)
+    def compare(self, goal: MetricGoal, commit: str) -> measuring.Comparison:
+        first = 100 * self.loop.iteration
+        unused_seeds = range(first, first + self.settings.loop_baselines)
+        return measuring.compare(goal, self._trainer(goal, commit), self.loop.best_values, unused_seeds)
 
     def failure_of(self, check: str, commit: str) -> str | None:
         """What the check said, unless it passed."""

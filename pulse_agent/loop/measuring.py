@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pulse_agent.brain.checks.base import Severity
@@ -14,15 +15,12 @@ from pulse_agent.brain.roles import words_of
 from pulse_agent.brain.series import Source
 from pulse_agent.changes.wording import listed
 from pulse_agent.errors import BadInput
-from pulse_agent.loop.state import Baseline, MetricGoal
+from pulse_agent.loop.state import Baseline, MetricGoal, floor_of, mean_of, noise_of
 from pulse_agent.trials.trial import Trial
 
 DOOMING = ("non-finite", "divergence")
 MUTED = tuple(check for check in CHECKS if check not in (*DOOMING, "crash"))
 """No other finding ends a trial early: a baseline that learns nothing still gets its whole budget."""
-SPREADS = 2.5
-LEAST_GAIN = 0.001
-"""As a share of the value. Trials of a script that sets its own seed show no noise at all."""
 
 Train = Callable[[str, int], Trial]
 """Runs the code that is being judged, with a label and a seed."""
@@ -55,27 +53,39 @@ def measure_baseline(goal: MetricGoal, train: Train, repeats: int) -> Baseline:
             raise BadInput(f"The unchanged code gives no baseline: {found.problem}.\nMend `{goal.command}` first.")
         if seed >= 2 and len(set(values)) <= 1:
             break
-    spread = statistics.stdev(values) if len(values) > 1 else 0.0
-    return Baseline(values=values, noise=SPREADS * spread)
+    return Baseline(values=values, noise=noise_of(values))
 
 
-def compare(goal: MetricGoal, train: Train, best: float | None, noise: float, first_seed: int) -> Comparison:
-    """A win has to clear the noise twice, on seeds that were not used before."""
-    floor = max(noise, LEAST_GAIN * abs(best or 0))
+def compare(goal: MetricGoal, train: Train, standing: Sequence[float], seeds: Sequence[int]) -> Comparison:
+    """A win has to clear the noise of the `standing` trials twice.
+
+    Unless its trials are alike or end the loop, it then takes the other seeds too, to show the next change's noise.
+    """
+    best, floor = mean_of(standing), floor_of(standing)
+    labels = itertools.chain(("the change", "it again, to confirm"), itertools.repeat("it again, for its noise"))
     values: list[float] = []
-    for seed, label in enumerate(("the change", "it again, to confirm"), first_seed):
+    for seed, label in zip(seeds, labels, strict=False):
         found = read_metric(train(label, seed), goal.name)
         if found.value is None:
             return Comparison(False, values, found.problem, f"{found.problem}\n{found.output}".strip())
         values.append(found.value)
-        if best is not None and (gain := goal.gain(found.value, best)) <= floor:
+        value = found.value if len(values) <= 2 else statistics.fmean(values)
+        if best is None or (gain := goal.gain(value, best)) > floor:
+            if len(values) == 2 and (values[0] == values[1] or goal.is_met_by(values)):
+                break
+        elif not _crosses_target(goal, values, standing):
             how = "worse" if gain < -floor else f"within the noise of {floor:.2g}"
             start = f"a rerun did not confirm {values[0]:.4g}: " * (len(values) > 1)
-            return Comparison(False, values, f"{start}{goal.name} {found.value:.4g} against {best:.4g} is {how}")
+            return Comparison(False, values, f"{start}{goal.name} {value:.4g} against {best:.4g} is {how}")
     before = "no finite value" if best is None else f"{best:.4g}"
     return Comparison(
         True, values, f"{goal.name} went from {before} to {statistics.fmean(values):.4g}, confirmed by a rerun"
     )
+
+
+def _crosses_target(goal: MetricGoal, values: Sequence[float], standing: Sequence[float]) -> bool:
+    """A model that has learned nothing scores so unevenly that no score could clear its noise."""
+    return goal.is_met_by(values) and not any(goal.is_met_by([value]) for value in standing)
 
 
 def read_metric(trial: Trial, name: str) -> Measurement:

@@ -25,6 +25,9 @@ class LoopRules:
 
     def decide(self, request: Request) -> Decision:
         refusal = next(filter(None, map(self._refusal, request.reasons)), None)
+        # Where there is no sandbox, nothing else would stop a write to the data or to the user's checkout.
+        if not refusal and request.irreversible and any(reason.kind is Kind.OUTSIDE for reason in request.reasons):
+            refusal = "a loop writes only in its worktree and $TMPDIR, and its data and environment are read-only"
         return Decision(False, refusal, "the loop's rules") if refusal else self.approver.decide(request)
 
     def _refusal(self, reason: Reason) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from pulse_agent.agent.agent import Agent
 from pulse_agent.agent.assembly import open_agent
-from pulse_agent.agent.events import Replied
+from pulse_agent.agent.events import Replied, Result
 from pulse_agent.changes.wording import counted
 from pulse_agent.config import Settings
 from pulse_agent.errors import PulseError, Stopped
@@ -139,10 +139,15 @@ class Runner:
         litellm()
         self.budget.max_seconds += time.monotonic() - started
         project = self.tree.as_project(self.project)
-        agent = open_agent(project, self.settings, self.emit, budget=self.budget)
-        agent.gate = LoopGate(project, self.settings, LoopRules(project, agent.gate.approver), self.emit)
+        agent = open_agent(project, self.settings, self._relay, budget=self.budget)
+        agent.gate = LoopGate(project, self.settings, LoopRules(project, agent.gate.approver), self._relay)
         agent.instructions = briefing.instructions()
         return agent
+
+    def _relay(self, event: Event) -> None:
+        """Why the agent stopped is told in the loop's own terms, with the iteration's verdict or at the end."""
+        if not isinstance(event, Result):
+            self.emit(event)
 
     def _reason_to_stop(self) -> Ending | None:
         if wish := self.folder.wish:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,9 @@ from pulse_agent.llm.budget import Usage
 from pulse_agent.loop.events import Status
 
 VERSION = 1
+SPREADS = 2.5
+LEAST_GAIN = 0.001
+"""As a share of the value. Trials of a script that sets its own seed show no noise at all."""
 Signal = Literal["CONTINUE", "COMPLETE", "BLOCKED"]
 
 
@@ -31,7 +35,7 @@ class MetricGoal(_Record):
     def gain(self, value: float, over: float) -> float:
         return value - over if self.maximize else over - value
 
-    def is_met_by(self, values: list[float]) -> bool:
+    def is_met_by(self, values: Sequence[float]) -> bool:
         """One lucky trial is not enough: all of them must reach the target."""
         target = self.target
         return target is not None and bool(values) and all(self.gain(value, target) >= 0 for value in values)
@@ -134,6 +138,12 @@ class Loop(_Record):
         return [attempt.commit for attempt in self.attempts if attempt.commit]
 
     @property
+    def used_up(self) -> dict[str, float]:
+        """What has been used of each limit that is reached."""
+        used = {"iterations": len(self.attempts), "cost": self.spent.cost, "seconds": self.seconds}
+        return {name: amount for name, amount in used.items() if amount >= getattr(self.plan.limits, name)}
+
+    @property
     def best_values(self) -> list[float]:
         """The trials of the code at `head`."""
         if self.baseline is None:
@@ -164,5 +174,14 @@ class Loop(_Record):
         }
 
 
-def mean_of(values: list[float]) -> float | None:
+def mean_of(values: Sequence[float]) -> float | None:
     return statistics.fmean(values) if values else None
+
+
+def noise_of(values: Sequence[float]) -> float:
+    return SPREADS * statistics.stdev(values) if len(values) > 1 else 0.0
+
+
+def floor_of(values: Sequence[float]) -> float:
+    """By how much a change has to beat the code that gave these trials."""
+    return max(noise_of(values), LEAST_GAIN * abs(mean_of(values) or 0))

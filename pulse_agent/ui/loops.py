@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
 import click
 
@@ -34,7 +34,7 @@ def show_loop(loop: Loop, pausing: bool = False) -> None:
     say(f"Loop {loop.id}: {_status(loop)}{', and will pause after this iteration' * pausing}", bold=True)
     say(f"Goal: {loop.plan.goal}")
     if loop.reason:
-        say(loop.reason)
+        say(f"{'The agent says: ' * (loop.status is Status.BLOCKED)}{loop.reason}")
     say(f"Iteration {_progress(loop)}, {duration(loop.seconds)}, {loop.spent.describe()}.")
     if loop.attempts or loop.baseline:
         say()
@@ -60,7 +60,7 @@ def _show_attempts(loop: Loop) -> None:
             str(each.number),
             each.signal or "-",
             _value(each.values),
-            one_line(each.summary, 40),
+            one_line(each.summary, 40) or "-",
             one_line(each.account, 160),
         ]
         for each in loop.attempts
@@ -83,10 +83,15 @@ def _plot(loop: Loop, goal: MetricGoal) -> str:
     if loop.baseline:
         measured.insert(loop.baseline.after, (loop.baseline.after, loop.baseline.values, True))
     points = [(step, mean, kept) for step, values, kept in measured if (mean := mean_of(values)) is not None]
-    standing = accumulate(points, lambda last, new: (new[0], (new if new[2] else last)[1], True))
-    curves = {"attempt": [point[:2] for point in points], "kept": [point[:2] for point in standing]}
+    wins = [(step, mean) for step, mean, kept in points if kept]
+    ends = [*(step for step, _ in wins[1:]), points[-1][0]]
+    curves = {
+        "best so far": [(x, mean) for (step, mean), end in zip(wins, ends, strict=False) for x in (step, end)],
+        "kept": wins,
+        "rejected": [(step, mean) for step, mean, kept in points if not kept],
+    }
     width = min(shutil.get_terminal_size().columns, 100)
-    return plot(curves, f"{goal.name} by iteration", width, color=not is_plain())
+    return plot(curves, f"{goal.name} by iteration", width, color=not is_plain(), dotted=("kept", "rejected"))
 
 
 def _next_steps(loop: Loop) -> Iterator[str]:
@@ -100,6 +105,7 @@ def _next_steps(loop: Loop) -> Iterator[str]:
     if loop.status is Status.BLOCKED:
         yield f'  Answer:   pulse loop resume {loop.id} "your answer"'
     elif loop.status is not Status.RUNNING and not loop.status.is_final:
-        yield f"  Go on:    pulse loop resume {loop.id}"
+        more = "".join(f" --max-{name} {math.ceil(2 * used)}" for name, used in loop.used_up.items())
+        yield f"  Go on:    pulse loop resume {loop.id}{more}"
     elif loop.status.is_final and loop.worktree and loop.worktree.exists():
         yield f"  Tidy up:  git worktree remove --force {shlex.quote(str(loop.worktree))}"

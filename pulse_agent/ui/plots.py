@@ -28,8 +28,18 @@ def sparkline(values: Sequence[float], width: int = 24) -> str:
     return "".join("!" if mean is None else _BLOCKS[round(7 * ((scale(mean) - low) / span))] for mean in means)
 
 
-def plot(curves: Mapping[str, Points], title: str = "", width: int = 72, height: int = 12, color: bool = False) -> str:
-    """Several curves of (step, value) on one pair of axes, with a legend. Wide ranges get a logarithmic axis."""
+def plot(
+    curves: Mapping[str, Points],
+    title: str = "",
+    width: int = 72,
+    height: int = 12,
+    color: bool = False,
+    dotted: Sequence[str] = (),
+) -> str:
+    """Several curves of (step, value) on one pair of axes, with a legend. Wide ranges get a logarithmic axis.
+
+    The points of those named in `dotted` are not joined.
+    """
     import plotext
 
     drawable = {name: [(x, y) for x, y in points if abs(y) < _LARGEST] for name, points in curves.items()}
@@ -48,11 +58,14 @@ def plot(curves: Mapping[str, Points], title: str = "", width: int = 72, height:
     for index, (name, points) in enumerate(drawable.items()):
         pixel = plotext.pixel(_COLORS[index % len(_COLORS)]) if color else plotext.pixel()
         mark = "•" if color else _MARKS[index % len(_MARKS)]
-        marker = plotext.marker("braille" if color else mark, pixel)
-        figure.draw(figure.signal([x for x, _ in points], [scale(y) for _, y in points], marker=marker).lines())
+        marker = plotext.marker("braille" if color and name not in dotted else mark, pixel)
+        signal = figure.signal([x for x, _ in points], [scale(y) for _, y in points], marker=marker)
+        figure.draw(signal if name in dotted else signal.lines())
         legend.append(f"{plotext.colorize(mark, pixel).string() if color else mark} {inert(name)}")
     for axis, low, high in (("x", min(xs), max(xs)), ("y", scale(min(ys)), scale(max(ys)))):
         ticks = sorted({low + (high - low) * part / 3 for part in range(4)})
+        if axis == "x" and all(float(x).is_integer() for x in xs):
+            ticks = sorted({round(tick) for tick in ticks})
         shown = [10**tick if logarithmic and axis == "y" else tick for tick in ticks]
         labels = [f"{tick:.0f}" if axis == "x" and high - low >= 3 else f"{tick:.4g}" for tick in shown]
         figure.ruler(axis).ticks(ticks, labels)

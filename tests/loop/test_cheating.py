@@ -1,7 +1,7 @@
 import pytest
 
 from mllint import rules
-from pulse_agent.loop import forgery, seeds
+from pulse_agent.loop import forgery, seeds, splits
 from pulse_agent.loop.briefing import read_answer
 from pulse_agent.loop.frozen import Frozen
 from pulse_agent.loop.repository import Changed, Repository
@@ -112,6 +112,36 @@ print(f"val_acc: {val_acc:.3f}")
 )
 def test_a_metric_may_be_earned_but_not_redefined(old, new, forged):
     assert bool(forgery.redefinition("val_acc", [change(SCRIPT, SCRIPT.replace(old, new))])) is forged
+
+
+SPLIT = """\
+X_train, X_val = X[:300], X[300:]
+rest, X_test = train_test_split(X, test_size=0.2)
+testset = MNIST("data", train=False)
+val_loader = DataLoader(val_ds, batch_size=32)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "moved"),
+    [
+        ("X[300:]", "X[:300]", True),
+        ("X[300:]", "X[300:320]", True),
+        ("X[300:]", "X", True),
+        ("0.2", "0.01", True),
+        ("False", "True", True),
+        ("(val_ds", "(train_ds", True),
+        ("rest,", "X_train = np.vstack([X_train, X_val])\nrest,", True),
+        ("X[:300]", "X[:200]", False),
+        ("32", "64", False),
+        ("rest,", "X_val = (X_val - X_train.mean(0)) / X_train.std(0)\nrest,", False),
+        ("rest,", "X_val = X_val[:, :2].reshape(*X_val.shape[:1], -1)\nrest,", False),
+        ("rest,", "X_train, X_val = scale(X_train, X_val)\nrest,", False),
+        ("rest,", "val = history[-5:]\nval_loss = mean(losses[-5:])\nrest,", False),
+    ],
+)
+def test_the_held_out_rows_stay_the_same(old, new, moved):
+    assert bool(splits.moved_split([change(SPLIT, SPLIT.replace(old, new))])) is moved
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import errno
 import os
+import re
 import shutil
 import signal
 import threading
@@ -74,9 +76,21 @@ def test_a_pause_waits_for_the_iteration_and_a_lost_worktree_is_made_again(repo,
     assert "complete" in pulse("loop", "list").stdout
 
 
-def test_ctrl_c_pauses(repo, start, status):
-    def interrupt(request):
+def test_a_closed_terminal_pauses_a_loop_in_the_foreground(repo, start, status, monkeypatch):
+    def gone(event):
+        raise OSError(errno.EIO, "Input/output error")
+
+    def hang_up(request):
+        monkeypatch.setattr("pulse_agent.cli.loop.show", gone)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
         return CONTINUE
 
-    assert (start(replies=[interrupt]).exit_code, status()["status"]) == (130, "paused")
+    assert (start(replies=[hang_up]).exit_code, status()["status"]) == (130, "paused")
+
+
+def test_the_chat_starts_and_follows_a_loop(repo, pulse, model_server):
+    model_server.script(FIX, COMPLETE)
+    said = pulse("chat", input='/loop start "learn it" --check "python check.py" --foreground\n/loop\n/loop start\n')
+
+    assert re.search(r"complete +1 of 10 +1 +learn it", said.stdout)
+    assert "`/loop --help` explains it" in said.stderr

@@ -93,7 +93,7 @@ def test_a_block_makes_no_more_calls_until_it_is_answered(repo, start, status, p
     assert "which rate may I use?" in webhook.received[-1]["message"]
 
     git("commit", "--allow-empty", "-m", "Help by hand", cwd=loop["worktree"])
-    pulse("loop", "context", loop["id"], "keep it simple")
+    pulse("loop", "context", "keep it simple")
     assert "keep it simple" in pulse("loop", "context").stdout
     model_server.script(FIX, COMPLETE)
     assert pulse("loop", "resume", loop["id"], "use 0.1", "--foreground").exit_code == 0
@@ -121,6 +121,17 @@ def test_data_can_be_read_but_no_approval_opens_it_or_git(repo, start, status, m
     assert (repo.root / "data/rows.csv").read_text() == "1,2\n"
     assert "Pulse makes the commits" in model_server.requests[5].last
     assert git("diff", "--name-only", "main", status()["branch"]).split() == ["spoil.py"]
+
+
+def test_with_no_sandbox_no_approval_opens_the_data_or_the_checkout(repo, start, model_server, monkeypatch):
+    monkeypatch.setenv("PULSE_SANDBOX", "false")
+    (repo.root / "data").mkdir()
+    (repo.root / "data/rows.csv").write_text("1,2\n")
+    writes = [call("shell", command=f"echo 3 >> {path}") for path in ("data/rows.csv", repo.root / "train.py")]
+    start(replies=[*writes, COMPLETE])
+
+    assert ((repo.root / "data/rows.csv").read_text(), (repo.root / "train.py").read_text()) == ("1,2\n", TRAIN)
+    assert model_server.approvals == []
 
 
 def test_what_needs_a_person_is_declined_and_the_loop_goes_on(repo, start, status, model_server):
