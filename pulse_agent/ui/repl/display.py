@@ -96,6 +96,8 @@ class Display:
 class LiveDisplay(Display):
     """Markdown as it streams, and a spinner with a command's latest line."""
 
+    _below_steps = False
+
     @cached_property
     def _live(self) -> LiveReply:
         from pulse_agent.ui.repl.live import LiveReply
@@ -112,13 +114,21 @@ class LiveDisplay(Display):
         if "_live" in vars(self):
             self._live.stop()
 
+    def _show_and_wait(self, event: Event) -> None:
+        super()._show_and_wait(event)
+        self._below_steps = not isinstance(event, Started)
+
     def _reply_grew(self, text: str) -> None:
+        if self._below_steps and text.strip():
+            self._below_steps = False
+            self.pause()
+            say()
         self._streamed = True
         self._live.add(text)
 
     def _reply_ended(self, text: str) -> None:
         if not self._streamed:
-            self._live.add(inert(text))
+            self._reply_grew(inert(text))
         self._streamed = False
         self.pause()
 
@@ -160,6 +170,10 @@ def _gist(event: ToolReturned) -> list[str]:
     lines = event.output.splitlines()
     if event.name in ("read", "search", "list"):
         return [f"{len(lines):,} lines"] if len(lines) > 1 else [one_line(event.output, 100)]
+    if event.name in ("edit", "write", "lint") and len(joined := " ".join(lines)) <= 78:
+        return [joined]
+    if event.name == "trial" and lines[0].startswith("Verdict:") and sys.stdout.isatty():
+        return []
     if len(lines) > _OUTPUT_LINES + 1:
         lines = [lines[0], f"... {len(lines) - _OUTPUT_LINES:,} lines ...", *lines[1 - _OUTPUT_LINES :]]
     return [line[:200] for line in lines]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.markdown import Markdown
-from rich.segment import Segment
+from rich.segment import Segment, Segments
 from rich.spinner import Spinner
 from rich.text import Text
+
+from pulse_agent.system.typing_ahead import unechoed
 
 # rich drops HTML, and with it words such as <module> and <pad>.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
@@ -25,6 +28,7 @@ class LiveReply:
         self._live: Live | None = None
         self._spinner = Spinner("dots", style="cyan")
         self._pending = ""
+        self._keyboard = contextlib.ExitStack()
 
     def wait(self, label: str) -> None:
         self._spinner.update(text=Text(f"{label or 'Working'}  (Ctrl-C stops)"[: self._console.width - 4], "dim"))
@@ -47,11 +51,12 @@ class LiveReply:
         if not self._pending.strip():
             yield self._spinner
             return
-        for line in console.render_lines(_markdown(self._pending), options, pad=False)[2 - console.height :]:
+        for line in self._lines(self._pending)[2 - console.height :]:
             yield from (*line, Segment.line())
 
     def _start(self) -> None:
         if self._live is None:
+            self._keyboard.enter_context(unechoed())
             self._live = Live(
                 self,
                 console=self._console,
@@ -63,13 +68,21 @@ class LiveReply:
             self._live.start(refresh=True)
 
     def _erase(self) -> None:
-        if live := self._live:
-            self._live = None
-            live.stop()
+        with self._keyboard:
+            if live := self._live:
+                self._live = None
+                live.stop()
 
     def _print(self, text: str) -> None:
         if text.strip():
-            self._console.print(_markdown(text), "")
+            lines = [*self._lines(text), []]
+            self._console.print(Segments(part for line in lines for part in (*line, Segment.line())), end="")
+
+    def _lines(self, text: str) -> list[list[Segment]]:
+        """Without the blank lines that rich puts around tables, lists and code, which would pile up between blocks."""
+        lines = self._console.render_lines(_markdown(text), pad=False)
+        filled = [index for index, line in enumerate(lines) if any(part.text.strip() for part in line)]
+        return lines[filled[0] : filled[-1] + 1] if filled else []
 
 
 def split_finished(text: str) -> tuple[str, str]:

@@ -100,8 +100,11 @@ def _act(session: Session, line: str) -> Status:
     except (KeyboardInterrupt, click.Abort):
         say("Interrupted.", err=True, fg="yellow")
         return Status.INTERRUPTED
-    except (PulseError, OSError, click.ClickException) as error:
-        say(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True, fg="yellow")
+    except click.ClickException as error:
+        say(f"{error.format_message()} `{line.split()[0]} --help` explains it.", err=True, fg="yellow")
+        return Status.DONE
+    except (PulseError, OSError) as error:
+        say(str(error), err=True, fg="yellow")
         return Status.UNAVAILABLE if isinstance(error, ModelUnavailable) else Status.DONE
     except Exception as error:
         if os.environ.get("PULSE_DEBUG"):

@@ -90,6 +90,7 @@ def test_a_session_at_a_terminal(terminal, project, model_server):
 
     model_server.script(Reply("Half of this arrives, and the other half never does.", hold=held))
     chat.enter("go on", "Half of this")
+    assert not chat.child.getecho()
     chat.child.send(CTRL_C)
     chat.see("Interrupted.")
     held.set()
@@ -102,6 +103,7 @@ def test_a_session_at_a_terminal(terminal, project, model_server):
     model_server.script(call("shell", command="rm train.py"), "Removed.")
     chat.enter("/approver human", "You are the approver")
     chat.enter("remove it", "Run this command? [y/N]")
+    assert chat.child.getecho()
     chat.child.send("y\r")
     chat.see("Removed.")
     assert "too high" in model_server.requests[-1].text
