@@ -7,6 +7,7 @@ mends that, but a tracer or profiler writes it back, and so would unbind every v
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from types import CodeType, FrameType
 from typing import Any
@@ -19,20 +20,15 @@ _HELD_BY_US_ALONE = 3  # The frame, our variable, and getrefcount's argument.
 
 
 class LocalsReader:
-    """Create it on the thread that it is to read."""
-
     def __init__(self) -> None:
         self._has_proxy = sys.version_info >= (3, 13)
-        self._state = None if self._has_proxy else _map_thread_state()
+        self._threads = None if self._has_proxy else _thread_states()
 
     def read(self, frame: FrameType) -> dict[str, Any] | None:
         """A copy of the locals, or None where they must be left alone."""
         if self._has_proxy:
             return dict(frame.f_locals.items()) if getattr(sys, "_is_gil_enabled", bool)() else None
-        if self._state is None or _uses_own_locals(frame.f_code):
-            return None
-        hooks, tracing = self._state
-        if hooks[0] or hooks[1] or tracing.value:
+        if self._threads is None or _uses_own_locals(frame.f_code) or self._threads.any_is_traced():
             return None
         shared = frame.f_locals
         copy = dict(shared)
@@ -42,20 +38,40 @@ class LocalsReader:
         return copy
 
 
-def _map_thread_state() -> tuple[Any, Any] | None:
+class ThreadStates:
+    def __init__(self, offset: int) -> None:
+        import ctypes
+
+        def function(name: str, *arguments: Any) -> Any:
+            return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
+
+        self._interpreter = function("PyInterpreterState_Get")()
+        self._first = function("PyInterpreterState_ThreadHead", ctypes.c_void_p)
+        self._next = function("PyThreadState_Next", ctypes.c_void_p)
+        self._block = ctypes.c_char * (offset + 16)
+        self._offset = offset
+
+    def any_is_traced(self) -> bool:
+        """Call it with the collector paused. It is built from C functions alone, so no thread ends meanwhile."""
+        states: list[int] = []
+        walk = itertools.takewhile(
+            bool, itertools.chain(map(self._first, [self._interpreter]), map(self._next, states))
+        )
+        walked = itertools.chain(filter(None, map(states.extend, [walk])), states)
+        blocks = list(map(bytes, map(self._block.from_address, walked)))
+        flags = (block[self._offset :] + block[_TRACING_OFFSET : _TRACING_OFFSET + 4] for block in blocks)
+        # A thread that is just being added hides those behind it.
+        return len(blocks) < 2 or any(map(any, flags))
+
+
+def _thread_states() -> ThreadStates | None:
     offset = _HOOKS_OFFSET.get(sys.version_info[:2])
     if offset is None or sys.implementation.name != "cpython" or sys.maxsize < 2**32:
         return None
     try:
-        import ctypes
-
-        # Indexing gives a function object of our own, whose result type nobody else sees.
-        current = ctypes.pythonapi["PyThreadState_Get"]
+        return ThreadStates(offset)
     except (ImportError, AttributeError):
         return None
-    current.restype = ctypes.c_void_p
-    address = current()
-    return (ctypes.c_size_t * 2).from_address(address + offset), ctypes.c_int.from_address(address + _TRACING_OFFSET)
 
 
 def _uses_own_locals(code: CodeType) -> bool:

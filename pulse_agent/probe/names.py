@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import re
 
-_LOSS = re.compile(r"loss|cost|objective|nll|elbo|(?<![a-z])(err|mse|mae|rmse)(?![a-z])", re.IGNORECASE)
+_LOSS = re.compile(
+    r"loss|cost|objective|nll|elbo|cross_?entropy|(?<![a-z])(err|mse|mae|rmse|xent|b?ce)(?![a-z])", re.IGNORECASE
+)
 _METRIC = re.compile(
     r"metric|score|reward|return|error|perplex|entropy|history|curve|norm|precision|recall"
     r"|(?<![a-z])(acc|auc|f1|r2|iou|ppl|lrs?(?![a-z])|kl|bleu|dice|hist|logs?(?![a-z])|stats|results?)",

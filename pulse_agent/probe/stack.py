@@ -47,9 +47,13 @@ class CollectorPaused:
             gc.enable()
 
 
-def innermost_frame(thread: int) -> FrameType | None:
+def innermost_frames() -> dict[int, FrameType]:
     # 3.11.0 leaves a frame on the stack while it frees it.
-    return None if sys.version_info[:3] == (3, 11, 0) else sys._current_frames().get(thread)
+    return {} if sys.version_info[:3] == (3, 11, 0) else sys._current_frames()
+
+
+def innermost_frame(thread: int) -> FrameType | None:
+    return innermost_frames().get(thread)
 
 
 def snapshot_thread(thread: int, reader: LocalsReader) -> Snapshot:
@@ -69,7 +73,8 @@ def snapshot_traceback(trace: TracebackType | None, reader: LocalsReader) -> Sna
     while trace is not None:
         frames.append((trace.tb_frame, trace.tb_lineno))
         trace = trace.tb_next
-    return _snapshot(frames[::-1], reader)
+    with CollectorPaused():
+        return _snapshot(frames[::-1], reader)
 
 
 def _snapshot(frames: list[tuple[FrameType, int]], reader: LocalsReader) -> Snapshot:

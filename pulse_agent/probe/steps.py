@@ -10,7 +10,7 @@ from pulse_agent.probe.variables import Observation
 # Lower is better. The last three are estimates of equal standing, of which the largest is the finest.
 _STANDING = {"log": 0, "exact": 1, "trainer": 2, "optimizer": 3, "weights": 3, "counter": 4, "history": 4, "epoch": 4}
 _SELF_EVIDENT = ("log", "exact", "trainer", "optimizer", "history")
-_MAY_STRIDE = ("i", "j", "k", "b", "idx", "start", "batch_start")
+_MAY_STRIDE = ("i", "j", "k", "n", "b", "idx", "start", "batch_start")
 
 
 class LoopCounter:
@@ -57,11 +57,13 @@ class StepClock:
         self._counters: dict[tuple[str, str], LoopCounter] = {}
         self._epochs = 0
         self._glimpsed = False
+        self._mirrored = "history"  # Or the loop variable that the history has an entry for each value of.
 
     @property
     def origin(self) -> str:
         """The source, or `glimpses` if the step is only a lower bound, from which no pace can be had."""
-        return "glimpses" if self.source == "counter" and self._glimpsed else self.source
+        source = self._mirrored if self.source == "history" else self.source
+        return "glimpses" if source == "counter" and self._glimpsed else source
 
     def estimates(self, observations: list[Observation]) -> dict[str, int]:
         """Counts from the loop variables among `observations`."""
@@ -93,6 +95,10 @@ class StepClock:
 
     def advance(self, counts: dict[str, int]) -> bool:
         """Whether the step moved. It never goes back: a count that starts again, as for a new fold, is added on."""
+        length = counts.get("history", 0)
+        if length and (counts.get("counter") or counts.get("epoch")):
+            alike = (name for name in ("counter", "epoch") if counts.get(name) and abs(counts[name] - length) <= 2)
+            self._mirrored = next(alike, self._mirrored if length == self._counts.get("history") else "history")
         moving = [
             source
             for source, count in counts.items()

@@ -18,6 +18,7 @@ from pulse_agent.probe.sampler import Faults, Frame, Sampler
 from pulse_agent.probe.stack import Snapshot, snapshot_thread, snapshot_traceback
 from pulse_agent.probe.standalone import OwnRun
 from pulse_agent.probe.stream import StreamWriter
+from pulse_agent.probe.threads import training_thread
 
 _FASTEST, _USUAL, _SLOWEST = 0.005, 0.25, 2.0
 _CPU_SHARE = 0.005
@@ -38,7 +39,7 @@ def pause_between_looks(waited: float, trained: float | None, cost: float) -> fl
 
 
 class Tracker:
-    """Create it on the training thread. That thread never waits for it, except briefly at exit."""
+    """The training thread never waits for it, except briefly at exit."""
 
     def __init__(self, settings: dict[str, Any], nested: bool, own_run: OwnRun | None = None) -> None:
         self.settings = settings
@@ -57,10 +58,11 @@ class Tracker:
         self._ending: tuple[Snapshot, str, dict[str, Any] | None] | None = None
         self._flushed = self._beaten = 0.0
         self._wake, self._running = _thread.allocate_lock(), _thread.allocate_lock()
+        self._locals = LocalsReader()
         self.follow_this_thread()
 
     def follow_this_thread(self) -> None:
-        self._watched = (_thread.get_ident(), LocalsReader())
+        self._home = self._thread = _thread.get_ident()
 
     def start(self) -> None:
         self._wake.acquire()
@@ -74,7 +76,7 @@ class Tracker:
             return
         with contextlib.suppress(Exception, KeyboardInterrupt):
             error = fatal_exception()
-            snapshot = snapshot_traceback(error.__traceback__ if error else None, LocalsReader())
+            snapshot = snapshot_traceback(error.__traceback__ if error else None, self._locals)
             reason = "interrupt" if isinstance(error, KeyboardInterrupt) else "crash" if error else "exit"
             self._ending = (snapshot, reason, describe_crash(error) if error and reason == "crash" else None)
         self._ending = self._ending or (Snapshot(), "exit", None)
@@ -116,7 +118,8 @@ class Tracker:
 
     def _look(self) -> bool:
         """False in a process that is never to be probed."""
-        snapshot = snapshot_thread(*self._watched)
+        self._thread = training_thread(self._home, self._thread)
+        snapshot = snapshot_thread(self._thread, self._locals)
         if snapshot.loading_data:
             return False
         self._send(self._sampler.look(snapshot), snapshot)

@@ -74,6 +74,38 @@ def test_a_profiler_or_tracer_keeps_its_variables(tmp_path, python):
     assert len(recording.values("beat")) > 1
 
 
+def test_training_on_another_thread_is_read_and_its_tracer_respected(tmp_path, python):
+    recording = watch(
+        tmp_path,
+        """
+        import sys, threading
+        from waiting import seen
+        def hook(frame, event, argument):
+            global mark
+            if event == "c_call":
+                frame.f_locals
+                mark = 2.5
+                seen('"mark",2.5')
+        def train():
+            loss = 0.25
+            seen('"loss",0.25')
+            sys.setprofile(hook)
+            print(loss)
+            sys.setprofile(None)
+            print(loss)
+        def prefetch():
+            batch = 0.125
+            threading.Event().wait()
+        threading.Thread(target=prefetch, daemon=True).start()
+        trainer = threading.Thread(target=train)
+        trainer.start()
+        trainer.join()
+        """,
+        python,
+    ).succeeded()
+    assert (recording.output, recording.values("loss")) == ("0.25\n0.25\n", [0.25])
+
+
 def test_a_function_that_keeps_its_locals_is_left_alone(tmp_path, python):
     recording = watch(
         tmp_path,

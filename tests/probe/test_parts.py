@@ -36,10 +36,27 @@ def steps_of(looks):
         pytest.param([{"optimizer": 90}, {"optimizer": 4}, {"optimizer": 8}], [90, 94, 98], id="a new fold"),
         pytest.param([{"weights": 1, "i": 1}, {"weights": 1, "i": 8}], [None, 8], id="weights that never change"),
         pytest.param([{"optimizer": 9, "history": 9}, {"history": 20}], [9, 20], id="the function has returned"),
+        pytest.param(
+            [{"step": 1, "i": 3}, {"step": 5, "i": 900}, {"step": 9, "i": 40}], [None, 5, 9], id="a drawn index"
+        ),
     ],
 )
 def test_the_step(looks, expected):
     assert steps_of(looks) == expected
+
+
+def test_a_list_with_an_entry_for_each_step_counts_steps():
+    clock = StepClock()
+    for step in (1, 30, 80):
+        clock.advance({**clock.estimates([("step", step, "variable", "", None)]), "history": step + 1})
+    assert (clock.step, clock.origin) == (81, "counter")
+
+
+def test_a_loop_that_goes_round_between_looks_gives_only_a_lower_bound():
+    clock = StepClock()
+    for index in (3, 40, 7, 31, 12, 2, 45, 9):
+        clock.advance(clock.estimates([("i", index, "variable", "", None)]))
+    assert clock.origin == "glimpses"
 
 
 def test_young_training_is_looked_at_often_and_old_training_four_times_a_second():

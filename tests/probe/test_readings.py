@@ -72,6 +72,27 @@ def test_lists_that_start_again_or_slide(tmp_path):
     assert recording.series("recent_acc") == [0.1, 0.2, 0.3]
 
 
+def test_histories_that_are_filled_in_place_give_only_their_filled_part(tmp_path):
+    recording = watch(
+        tmp_path,
+        """
+        import numpy as np
+        from waiting import seen
+        losses, val_losses, accs, errors = np.zeros(100), [None] * 10, np.full(5, np.nan), np.arange(20.0)
+        mark = 1.5
+        seen('"mark",1.5')
+        losses[:2], val_losses[0], accs[0] = (4, 3), 5.0, 0.5
+        errors += 1
+        mark = 2.5
+        seen('"mark",2.5')
+        losses[2] = 2
+        """,
+    ).succeeded()
+    found = [recording.series(name) for name in ("losses", "val_losses", "accs", "errors")]
+    assert found == [[4, 3, 2], [5], [0.5], []]
+    assert recording.values("accs[4]") == []
+
+
 def test_loaded_files_and_a_change_of_folder(tmp_path):
     (tmp_path / "model.py").write_text("")
     (tmp_path / "unused.py").write_text("")
