@@ -34,7 +34,9 @@ class Engine:
         if (known := self.evidence.series.get(key)) is not None:
             return known
         meaning = meaning_of(known_as or name)
-        role = self._role(known_as or name, source, scope, meaning.role)
+        script = self.evidence.script
+        unnamed = meaning.role is Role.OTHER and script.holds_a_loss(known_as or name, scope)
+        role = self._role(known_as or name, source, scope, Role.LOSS if unnamed else meaning.role)
         siblings = [other for other in self.evidence.series.values() if other.rank == rank]
         unknown = sum(other.named_role not in _WATCHED for other in siblings)
         if len(siblings) >= MOST_SERIES or (role not in _WATCHED and unknown >= MOST_UNKNOWN_SERIES):
@@ -42,7 +44,8 @@ class Engine:
         # JAX code calls a loss's value `loss_val`.
         is_value = name == "loss_val" and not any(other.name == "loss_train" for other in siblings)
         held_out = (meaning.held_out and not is_value) or is_evaluation(scope)
-        may_be_sum = meaning.may_be_sum or any(known.endswith(f":{name}") for known in self.evidence.script.sums)
+        held_out |= unnamed and script.holds_a_held_out_loss(known_as or name, scope)
+        may_be_sum = meaning.may_be_sum or any(known.endswith(f":{name}") for known in script.sums)
         self.evidence.series[key] = Series(name, source, rank, role, held_out, may_be_sum, scope)
         return self.evidence.series[key]
 
@@ -72,10 +75,17 @@ class Engine:
             if series.rank == rank and series.source is source:
                 series.begin_afresh()
 
-    def reexamine_constants(self, rank: int) -> None:
-        """A variable that is set once gives one point. That it has lasted while steps were taken is evidence too."""
+    def note_unchanged(self, rank: int, fresh: list[Series], function: str | None) -> None:
+        """That a variable kept its value while steps were taken is evidence too: a constant gives only one point.
+
+        `function` is the one whose training loop is running, if it is known to be.
+        """
+        read = set(map(id, fresh))
         for series in self.evidence.series.values():
-            if series.count == 1 and series.rank == rank and series.source is Source.POLLED:
+            if series.rank != rank or series.source is not Source.POLLED or id(series) in read:
+                continue
+            series.unchanged_for += series.scope == function
+            if series.named_role in _WATCHED and (series.count == 1 or series.is_held):
                 self._evaluate(series)
 
     def examine_process(self, rank: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from pulse_agent.brain.roles import Role, meaning_of
+from pulse_agent.brain.roles import Role, meaning_of, words_of
 from pulse_agent.brain.script import ScriptFacts
 from pulse_agent.brain.series import Series, Source
 
@@ -80,6 +80,8 @@ class Evidence:
         """Whether this is a loss of a GAN or of reinforcement learning, or one term of a total that is falling."""
         if self.script.contest or self.beside(series, Role.CONTEST) or self.beside(series, Role.REWARD):
             return True
+        if series.stretch.was_negative and "objective" in words_of(series.name):
+            return True  # It may be maximised.
         others = (loss for loss in self.beside(series, Role.LOSS, held_out=False) if loss.name != series.name)
         return series.role is Role.LOSS and meaning_of(series.name).may_be_term and any(map(_has_fallen, others))
 

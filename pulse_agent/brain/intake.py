@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 
 from pulse_agent.brain.engine import Engine
@@ -11,9 +12,11 @@ from pulse_agent.brain.rows import RowIntake
 from pulse_agent.brain.series import FIRST_STEPS, Series, Source
 from pulse_agent.runs import records
 from pulse_agent.runs.logs.printed import PrintedMetrics
+from pulse_agent.runs.logs.unlabelled import Unlabelled
 
 MEGABYTE = 1 << 20
 MOST_TENSORS = 200
+_MOST_PLACES = 500
 _SOURCES = {
     records.Source.VARIABLE: Source.POLLED,
     records.Source.HISTORY: Source.HISTORY,
@@ -47,6 +50,8 @@ class Position:
     with_graph: list[str] = field(default_factory=list)
     """Variables that have held a training loss."""
     tensors: dict[str, records.TensorInfo] = field(default_factory=dict)
+    loop: Counter[records.Place] = field(default_factory=Counter)
+    """How often the thread was at each place while the training loss changed."""
 
     @property
     def unit(self) -> str:
@@ -113,8 +118,9 @@ class Intake:
         self.engine.examine_process(hello.rank)
 
     def _output(self, output: records.Output) -> None:
-        rows = self.printers.setdefault(output.channel, PrintedMetrics()).feed(output.text)
-        for row in rows:
+        if output.channel not in self.printers:
+            self.printers[output.channel] = PrintedMetrics(Unlabelled(self.engine.evidence.script.print_formats))
+        for row in self.printers[output.channel].feed(output.text):
             row.time = output.time
             self.rows.take(self.engine, row, Source.PRINTED)
         for vitals in self.engine.evidence.vitals.values():
@@ -133,7 +139,7 @@ class Intake:
         if sample.weight_writes is not None:
             vitals.note_weights(sample.weight_writes, trained)
         if advanced:
-            self.engine.reexamine_constants(sample.rank)
+            self._note_loop(sample, [series for series, _ in readings], trained)
         place = _where(sample.place)
         if advanced or trained:
             vitals.note_progress(sample.time)
@@ -143,6 +149,14 @@ class Intake:
             vitals.note_activity(sample.time)
         vitals.place, vitals.idle = place, sample.place is None
         self.engine.examine_process(sample.rank)
+
+    def _note_loop(self, sample: records.Sample, fresh: list[Series], trained: bool) -> None:
+        position, place = self._position(sample), sample.place
+        # The first step of what follows training also brings the last loss.
+        function = place.function.removeprefix("<module>") if place and position.loop[place] >= 2 else None
+        if place and trained and (place in position.loop or len(position.loop) < _MOST_PLACES):
+            position.loop[place] += 1
+        self.engine.note_unchanged(sample.rank, fresh, function)
 
     def _advance(self, position: Position, sample: records.Sample) -> bool:
         """Move the rank's step on, and record how long the steps took."""

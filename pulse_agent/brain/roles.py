@@ -43,7 +43,9 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOSS = _words("loss losses cost costs nll ce xent bce mse rmse mae err error errors ppl perplexity bpc")
+_LOSS = _words(
+    "loss losses cost costs objective nll ce xent bce mse rmse mae sse huber hinge err error errors ppl perplexity bpc"
+)
 _SCORE = _words("acc accs accuracy accuracies f1 auc auroc precision recall iou miou dice top1 top5 acc1 acc5")
 _CONTEST = _words("d g gen generator disc dis discriminator critic actor policy pi pg td q qf vf adv gan real fake gp")
 _HELD_OUT = _words("val valid validation test testing eval evaluation dev holdout heldout vloss vacc va te")
@@ -62,12 +64,15 @@ _COUNTER = _words(
 _PLAIN = _words("train training avg average mean batch step history list value last current logs metrics meter")
 _RATE = re.compile(r"\blrs?\d*\b|\blearning ?rates?\b")
 _GRADIENT = re.compile(r"\b(grad(ient)?s?|g|total) ?norms?\b")
+_CRITIC = re.compile(r"\b(value|entropy) loss")
+_RETURN = re.compile(r"\b(ep|episode|episodic) (rets?|scores?)\b")
 _ALIASES = {"l": "loss", "J": "loss", "L": "loss", "vloss": "val loss", "tloss": "loss", "vacc": "val acc"}
 
 
 def words_of(name: str) -> list[str]:
     """`self.valLoss[0]` is val, loss, 0."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _ALIASES.get(name, name)).lower()
+    spaced = re.sub(r"cross[ _-]?entropy", " xent ", spaced)
     spaced = re.sub(r"\b(train|val|valid|test|avg|log)(loss|acc)", r"\1 \2", spaced)
     spaced = re.sub(r"(?<![a-z])([dg])(loss)|(loss)(\d+)", lambda found: " ".join(filter(None, found.groups())), spaced)
     return [word for word in re.findall(r"[a-z0-9]+", spaced) if word != "self"]
@@ -107,11 +112,11 @@ def _role(words: list[str], said: frozenset[str]) -> Role:
         (Role.RATE, _RATE.search(phrase) and not is_metric),
         (Role.GRADIENT, _GRADIENT.search(phrase) and "clip" not in said),
         (Role.MEMORY, said & {"memory", "mem", "rss"}),
-        (Role.CONTEST, is_metric and said & _CONTEST),
+        (Role.CONTEST, is_metric and (said & _CONTEST or _CRITIC.search(phrase))),
         (Role.LOSS, said & {"loss", "losses"}),
         (Role.SCORE, said & _SCORE),
         (Role.LOSS, said & _LOSS),
-        (Role.REWARD, said & {"reward", "rewards", "rew", "return", "returns"}),
+        (Role.REWARD, said & {"reward", "rewards", "rew", "return", "returns"} or _RETURN.search(phrase)),
         (Role.COUNTER, words and words[-1] in _COUNTER),
     )
     return next((role for role, applies in by_priority if applies), Role.OTHER)

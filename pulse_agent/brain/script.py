@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from pulse_agent.brain.assignments import Assignment, assignments, last_name, statements
+from pulse_agent.brain.print_formats import print_formats
 from pulse_agent.brain.roles import Role, meaning_of
+from pulse_agent.brain.unnamed_losses import UnnamedLosses
 
 MOST_FILES = 40
 _CLASSIFIES = re.compile(r"cross_?entropy|nll|bce|softmax|sigmoid|classif|logit|np\.log|CausalLM", re.IGNORECASE)
@@ -21,7 +24,9 @@ _POSITIVE = re.compile(
     r"(CrossEntropy|\bNLL|BCE|BCEWithLogits|MSE|L1)Loss\(|F\.(\w*cross_entropy\w*|(nll|mse|l1)_loss)\("
 )
 _SIGNED = re.compile(r"log_prob|Gaussian|Poisson|Cosine(Sim|Emb)|KLDiv|kl_div|(def|class) \w*(loss|criterion)", re.I)
-_CONTEST = re.compile(r"import gym|from gym|\benv\.step\(|\b(class|def) Discriminator\b|\bdiscriminator\(|\bnetD\(")
+_CONTEST = re.compile(
+    r"import gym|from gym|\benv\.step\(|\badvantages? = |\b(class|def) Discriminator\b|\bdiscriminator\(|\bnetD\("
+)
 _CLASS_COUNT = re.compile(r"\b(?:n|num|nb)_?(?:class|classes|labels)\s*=\s*(\d+)|\bvocab(?:_size)?\s*=\s*(\d+)", re.I)
 _NON_FINITE = re.compile(r"-?(float\('[-+]?(inf|infinity|nan)'\)|(math|np|numpy|torch|jnp)\.(inf|nan))", re.IGNORECASE)
 
@@ -45,6 +50,10 @@ class ScriptFacts:
     """As `function:name`."""
     placeholders: tuple[str, ...] = ()
     """Names that are set to a literal NaN or infinity."""
+    losses: tuple[str, ...] = ()
+    """Those whose names do not say so, as `function:name`."""
+    held_out_losses: tuple[str, ...] = ()
+    print_formats: dict[str, tuple[str, ...]] = field(default_factory=dict)
     classes: tuple[int, ...] = ()
     regression: bool = False
     contest: bool = False
@@ -52,17 +61,34 @@ class ScriptFacts:
     diagnostics: tuple[Cause, ...] = ()
 
     def is_sum(self, name: str, scope: str) -> bool:
-        last = _last_name(name)
-        return f"{scope.rpartition('.')[2]}:{last}" in self.sums or (last != name and f".:{last}" in self.sums)
+        return _is_among(self.sums, name, scope)
+
+    def holds_a_loss(self, name: str, scope: str) -> bool:
+        return _is_among(self.losses, name, scope)
+
+    def holds_a_held_out_loss(self, name: str, scope: str) -> bool:
+        return _is_among(self.held_out_losses, name, scope)
 
     def is_placeholder(self, name: str) -> bool:
-        return _last_name(name) in self.placeholders
+        return last_name(name) in self.placeholders
 
     def has_error(self, rules: Sequence[str]) -> bool:
         return any(cause.rule in rules and cause.severity == "error" for cause in self.diagnostics)
 
     def has_diagnostic(self, rule: str) -> bool:
         return any(cause.rule == rule and cause.severity != "info" for cause in self.diagnostics)
+
+
+def _is_among(keys: Sequence[str], name: str, scope: str) -> bool:
+    last = last_name(name)
+    owners = (scope.rpartition(".")[2], "*", *(["."] if last != name else []))
+    return any(f"{owner}:{last}" in keys for owner in owners)
+
+
+def _listed(keys: Iterable[str], assigned: Sequence[Assignment]) -> tuple[str, ...]:
+    """The probe leaves out `self.`, so an attribute counts anywhere unless a variable has its name."""
+    variables = {found.name for found in assigned if not found.key.startswith(".:")}
+    return tuple(sorted({"*" + key[1:] if key[0] == "." and key[2:] not in variables else key for key in keys}))
 
 
 def read_script(entries: Sequence[Path]) -> ScriptFacts:
@@ -72,15 +98,21 @@ def read_script(entries: Sequence[Path]) -> ScriptFacts:
         return ScriptFacts()
     try:
         text = "\n".join(ast.unparse(tree) for tree in trees)
-        assignments = [found for tree in trees for found in _assignments(tree, "")]
+        code = [found for tree in trees for found in statements(tree)]
+        assigned = [found for scope, statement in code for found in assignments(scope, statement)]
+        unnamed = UnnamedLosses(code).find()
+        formats = print_formats(code, unnamed)
     except RecursionError:
         return ScriptFacts()
-    zeroed = {key for key, value, adds in assignments if not adds and _is_zero(value)}
-    losses = [value for key, value, _ in assignments if meaning_of(key.partition(":")[2]).role is Role.LOSS]
+    zeroed = {found.key for found in assigned if not found.adds and _is_zero(found.value)}
+    losses = [found.value for found in assigned if meaning_of(found.name).role is Role.LOSS]
     return ScriptFacts(
         known=True,
-        sums=tuple(sorted({key for key, _, adds in assignments if adds and key in zeroed})),
-        placeholders=tuple(sorted({key.partition(":")[2] for key, value, _ in assignments if _is_non_finite(value)})),
+        sums=_listed((found.key for found in assigned if found.adds and found.key in zeroed), assigned),
+        placeholders=tuple(sorted({found.name for found in assigned if _is_non_finite(found.value)})),
+        losses=_listed(unnamed, assigned),
+        held_out_losses=_listed((key for key, held_out in unnamed.items() if held_out), assigned),
+        print_formats=formats,
         classes=_classes(trees, text),
         regression=bool(_REGRESSES.search(text)) and not _CLASSIFIES.search(text),
         contest=bool(_CONTEST.search(text)),
@@ -113,40 +145,6 @@ def _imported(tree: ast.Module) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom):
             yield node.module or "__init__"
             yield from (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
-
-
-def _assignments(node: ast.AST, scope: str) -> Iterator[tuple[str, ast.expr, bool]]:
-    """Each as (`function:name`, value, whether it adds to the old value). Attributes have the scope `.`."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.AugAssign) and isinstance(child.op, ast.Add):
-            yield _key(child.target, scope), child.value, True
-        elif isinstance(child, ast.Assign | ast.AnnAssign) and child.value:
-            for target in child.targets if isinstance(child, ast.Assign) else [child.target]:
-                for name, value in _paired(target, child.value):
-                    adds = isinstance(value, ast.BinOp) and ast.unparse(value).startswith(f"{ast.unparse(name)} + ")
-                    yield _key(name, scope), value, adds
-        elif not isinstance(child, ast.expr):
-            yield from _assignments(child, child.name if isinstance(child, ast.FunctionDef) else scope)
-
-
-def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
-    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-        yield from zip(target.elts, value.elts, strict=False)
-    elif isinstance(value, ast.Dict):
-        for key, item in zip(value.keys, value.values, strict=True):
-            if key is not None:
-                yield ast.Subscript(target, key), item
-    else:
-        yield target, value
-
-
-def _key(target: ast.expr, scope: str) -> str:
-    return f"{scope if isinstance(target, ast.Name) else '.'}:{_last_name(ast.unparse(target))}"
-
-
-def _last_name(name: str) -> str:
-    names = re.findall(r"[A-Za-z_]\w*", name.removesuffix(" (eval)"))
-    return str(names[-1]) if names else name
 
 
 def _is_zero(value: ast.expr) -> bool:

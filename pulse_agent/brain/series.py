@@ -17,6 +17,7 @@ FIRST_STEPS = 3
 LONGEST_STRIDE = 64
 LONGEST_WAIT = 5.0
 """Seconds of the run's own time after which a new point is evaluated, whatever the stride."""
+_HELD_LOOKS = 8
 HUGE = 1e100
 """Larger values are clipped for the checks, so that their squares stay finite."""
 
@@ -82,6 +83,9 @@ class Series:
     """Where the streak began."""
     longest_gap: int = 0
     """The longest streak of non-finite values that a finite one followed."""
+    unchanged_for: int = 0
+    """Looks since the last point at which its own loop had moved on."""
+    longest_unchanged: int = 0
     evaluated_count: int = 0
     evaluated_time: float | None = None
 
@@ -92,6 +96,7 @@ class Series:
         """Record a point, and say whether an evaluation is due. That depends on the data alone, so replays agree."""
         self.count += 1
         self.last, self.step, self.time = value, step, time
+        self.longest_unchanged, self.unchanged_for = max(self.longest_unchanged, self.unchanged_for), 0
         self.buckets.add(step, value)
         if math.isfinite(value):
             if urgent := self.non_finite_streak > 0:
@@ -166,6 +171,14 @@ class Series:
         return stretch.resets >= 2 or (
             second > 1.4 * first and stretch.recent[-1] - stretch.recent[-2] < 3 * (second - first)
         )
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a variable that changed at nearly every look has stopped changing, while its loop goes on."""
+        was_lively = self.stretch.count >= 5 and self.longest_unchanged <= 2
+        # A norm that is set to a constant gives one point, and zero is what it is set to before the loop.
+        is_constant_norm = self.named_role is Role.GRADIENT and self.count <= 2 and self.last > 0
+        return self.unchanged_for >= _HELD_LOOKS and (was_lively or is_constant_norm)
 
     @property
     def seconds(self) -> float | None:

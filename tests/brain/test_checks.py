@@ -52,6 +52,11 @@ FAULTY = {
     "plateau/softmax": lambda n, s: {"loss": noisy(falling(n, 2.3, 1.467, 12), 0.002, s)},
     "frozen": lambda n, s: {"loss": [0.8123] * n},
     "frozen/midway": lambda n, s: {"loss": noisy(falling(n), 0.05, s)[: n // 2] + [0.4321] * (n // 2)},
+    "frozen/validation": lambda n, s: {"loss": noisy(falling(n, speed=2), 0.02, s), "val_loss": [2.3117] * n},
+    "oscillation/after-a-calm": lambda n, s: {
+        "loss": noisy([*falling(n // 3, 10, 0.1, 40), *[0.1] * n, *[0.3, 3.0] * (n * 2)], 0.05, s)
+    },
+    "oscillation/from-a-crest": lambda n, s: {"loss": noisy([2 + math.cos(at / 1.2) for at in range(n)], 0.01, s)},
     "oscillation": lambda n, s: {"loss": noisy([1.0, 3.0] * (n // 2), 0.05, s)},
     "oscillation/wave": lambda n, s: {"loss": noisy([2 + math.sin(at) for at in range(n)], 0.03, s)},
     "overfitting": lambda n, s: {
@@ -67,6 +72,8 @@ FAULTY = {
     "out-of-range": lambda n, s: {"accuracy": noisy([310.0] * n, 0.01, s)},
     "out-of-range/fraction": lambda n, s: {"loss": falling(n), "acc": each(n, lambda t: 0.5 + t)},
     "out-of-range/negative": lambda n, s: {"mse": each(n, lambda t: 0.5 - t)},
+    "out-of-range/cross-entropy": lambda n, s: {"crossEntropy": each(n, lambda t: 0.5 - t)},
+    "out-of-range/unbounded": lambda n, s: {"loss": each(n, lambda t: 1 - 40 * t)},
     "exploding-gradient": lambda n, s: {"grad_norm": noisy(each(n, lambda t: math.exp(10 * t)), 0.3, s)},
     "vanishing-gradient": lambda n, s: {
         "loss": noisy([0.9] * n, 0.02, s),
@@ -100,6 +107,10 @@ HEALTHY = {
     "slow": lambda n, s: {"loss": noisy(each(n, lambda t: 2.3 - 0.25 * t), 0.01, s)},
     "gan": lambda n, s: {"d_loss": noisy([1.386] * n, 0.1, s), "g_loss": noisy(each(n, lambda t: 0.7 + 3 * t), 0.4, s)},
     "rl": lambda n, s: {"loss": noisy(each(n, lambda t: 0.1 + 30 * t), 0.8, s), "reward": each(n, lambda t: 200 * t)},
+    "critic": lambda n, s: {"value_loss": noisy(each(n, lambda t: 0.1 + 30 * t), 0.3, s)},
+    "episode-returns": lambda n, s: {"loss": each(n, lambda t: 0.1 + 30 * t), "ep_ret": each(n, lambda t: 200 * t)},
+    "maximised-objective": lambda n, s: {"objective": falling(n, -90, -3)},
+    "accumulation-steps": lambda n, s: {"loss": falling(n), "grad_acc_steps": [128.0] * n},
     "converged": lambda n, s: {"loss": noisy(falling(n, speed=60), 0.05, s), "val_acc": [0.97] * n},
     "converged-exactly": lambda n, s: {"loss": [round(level, 4) for level in falling(n, 5, 0.25, 60)]},
     "converged-to-zero": lambda n, s: {"loss": falling(n, 5, 0, 60), "grad_norm": falling(n, 3, 0, 30)},

@@ -60,6 +60,23 @@ def test_only_a_severalfold_slowdown_is_raised(later_pace, raised):
     assert warnings(concluded(*records)) == raised
 
 
+def test_steps_that_grow_ever_longer_are_a_slowdown_though_the_growth_eases():
+    steps = [round(200 * math.sqrt(at)) for at in range(24)] + [980 + 20 * at for at in range(8)]
+    records = [sample(at / 4, step + 1, loss=1 / (at + 1)) for at, step in enumerate(steps)]
+    assert warnings(concluded(*records)) == {"slowdown"}
+
+
+@pytest.mark.parametrize(
+    ("place", "last", "raised"),
+    [(LOOP, 1.2, {"frozen"}), (LOOP, 0.01, set()), (Place("train.py", 30, "train"), 1.2, set())],
+    ids=["in its loop", "converged", "in a later loop"],
+)
+def test_a_loss_that_stops_changing_while_the_steps_go_on(place, last, raised):
+    moving = [sample(at / 4, at * 10, scope="train", loss=loss) for at, loss in enumerate(falling(20, 2.3, last))]
+    later = [sample(at / 4, at * 10, place=place) for at in range(20, 40)]
+    assert warnings(concluded(*moving, *later)) == raised
+
+
 def test_a_value_that_is_set_once_is_judged_as_the_steps_go_on():
     steps = [sample(at / 4, at * 10) for at in range(1, 40)]
     assert warnings(concluded(sample(0, loss=0.7, accuracy=170.5), *steps)) == {"frozen", "out-of-range"}
@@ -76,6 +93,12 @@ def test_nan_on_every_rank_is_one_finding_and_no_mismatch():
     losses = falling(20) + [math.nan] * 20
     (finding,) = findings(concluded(*training(0, losses), *training(1, losses)))
     assert (finding.check, finding.ranks) == ("non-finite", (0, 1))
+
+
+def test_a_finding_names_its_rank_unless_it_was_only_printed():
+    (polled,) = (f for f in findings(concluded(*training(0, [1.0, math.nan]), *training(1))) if f.check == "non-finite")
+    (printed,) = findings(concluded(*training(0), *training(1), Output(time=1, text="loss: nan\n")))
+    assert (polled.text.endswith("(rank 0)"), "rank" in printed.text) == (True, False)
 
 
 def test_a_loss_variable_reused_for_validation_is_kept_apart():

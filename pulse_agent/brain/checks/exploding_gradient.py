@@ -22,7 +22,7 @@ class ExplodingGradient(SeriesCheck):
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         values, head = series.stretch.recent, series.stretch.head
         first = next((value for value in head if value > 0), 0.0)
-        now = min(values[-2:])
+        now = values[-1] if series.is_held else min(values[-2:])
         if now < min(_GROWTH * max(first, 1), _ABSURD):
             return None
         # Under a gradient scaler, or with a loss that falls all the same, a large norm is harmless.

@@ -27,7 +27,8 @@ class Frozen(SeriesCheck):
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
         repeats = series.stretch.repeats
         if repeats < 3 or series.non_finite_streak:
-            return _weights_never_change(series, evidence) or _computed_once(series, evidence)
+            found = _weights_never_change(series, evidence) or _computed_once(series, evidence)
+            return found or _no_longer_computed(series, evidence)
         if not (_never_moved(series, evidence) or _stopped_dead(series) or _ignores_training(series, evidence)):
             return None
         return Observation(
@@ -81,6 +82,18 @@ def _weights_never_change(series: Series, evidence: Evidence) -> Observation | N
         return None
     message = f"{series.name} is recomputed, but the optimizer's parameters have never been written to"
     return Observation(Severity.WARNING, message, {"readings": vitals.weights_still_for}, 0.85, not has_lasted(series))
+
+
+def _no_longer_computed(series: Series, evidence: Evidence) -> Observation | None:
+    if not series.is_held or series.held_out or not abs(series.last) > 0.1 * abs(series.shape.start):
+        return None
+    # A second stage of training may have a loss of its own.
+    losses = (loss for role in (Role.LOSS, Role.SUM) for loss in evidence.beside(series, role, held_out=False))
+    if any(loss.source is Source.POLLED and loss.step > series.step for loss in losses):
+        return None
+    message = f"{series.name} has been exactly {series.last:.6g} since {series.unit} {series.step:g}"
+    numbers = {"value": series.last, "step": series.step}
+    return Observation(Severity.WARNING, message, numbers, 0.7, tentative=series.unchanged_for < _SURE)
 
 
 def _computed_once(series: Series, evidence: Evidence) -> Observation | None:

@@ -37,9 +37,9 @@ class Oscillation(SeriesCheck):
         if drifts or (high < 0.2 and not series.saw_start):
             return None
         # Batches in a fixed order have a rhythm too, so a run that has learned needs wide swings.
-        learned = evidence.has_learned(series)
+        learned = evidence.has_learned(series) and not _keeps_its_range(shape, low, high)
         period = _period(values) if high > 2 * low or not learned else None
-        between_extremes = not learned and high > 2 * low > 0 and _shuns_the_middle(values)
+        between_extremes = not learned and high > 1.5 * low > 0 and _shuns_the_middle(values)
         if not (period or between_extremes or _overshoots(series, values, evidence)) or evidence.need_not_fall(series):
             return None
         return Observation(
@@ -49,6 +49,12 @@ class Oscillation(SeriesCheck):
             confidence=0.8 if period else 0.65,
             tentative=not has_lasted(series),
         )
+
+
+def _keeps_its_range(shape: Shape, low: float, high: float) -> bool:
+    """A wave that was first read on a crest seems to have fallen."""
+    early = shape.levels[: len(shape.levels) // 3]
+    return high > 0.85 * max(early) and low > 0.85 * min(early)
 
 
 def _was_calm_below(shape: Shape, bound: float) -> bool:

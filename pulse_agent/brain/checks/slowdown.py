@@ -29,7 +29,7 @@ class Slowdown(SeriesCheck):
         # The low quartile, because a pause for validation lengthens only some of the steps.
         early, now = paces[0], quantile(parts[-1][-max(4, len(parts[-1]) // 2) :], 0.25)
         steady = all(after > 1.15 * before for before, after in pairwise(paces))
-        if steady:
+        if steady or all(after > 1.05 * before for before, after in pairwise(paces)):
             early = min(early, median(parts[0][: max(3, len(parts[0]) // 3)]))
         if early <= 0 or now < (_STEADY if steady else _SUDDEN) * early or evidence.need_not_fall(series):
             return None

@@ -18,9 +18,9 @@ class VanishingGradient(SeriesCheck):
     needs = 1
 
     def examine(self, series: Series, evidence: Evidence) -> Observation | None:
-        now = max(series.shape.tail)
+        now = series.last if series.is_held else max(series.shape.tail)
         # The probe's own readings are few, but taken when the gradient is whole.
-        too_few = series.stretch.count < 3 and series.source is not Source.MEASURED
+        too_few = series.stretch.count < 3 and series.source is not Source.MEASURED and not series.is_held
         if now >= _NOTHING or too_few or _has_converged(series, evidence):
             return None
         return Observation(

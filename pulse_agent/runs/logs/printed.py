@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from pulse_agent.runs.logs.rows import Row, counter_name
+from pulse_agent.runs.logs.unlabelled import Unlabelled
 
 LONGEST_LINE = 4000
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x08")
@@ -17,7 +18,7 @@ _NUMBER = re.compile(
 )
 _LABEL = re.compile(r"(?P<name>[A-Za-z][\w/.@-]*)(?:\s?\((?P<aside>[\w %]+)\))?\s*(?P<sign>[:=]|\bis\b)?[\s\[#]*$")
 _METRIC = re.compile(
-    r"loss|cost|acc|nll|mse|mae|ppl|perplexity|reward|return|auc|iou|dice|norm|(?:^|[_/])(?:lr|f1|ce|bce|err(?:or)?)$"
+    r"loss|cost|objective|acc|nll|mse|mae|ppl|perplexity|reward|return|auc|iou|dice|norm|(?:^|[_/])(?:lr|f1|ce|bce|err(?:or)?)$"
     r"|learning_rate|precision|recall|top-?[15]"
 )
 _SPLITS = {
@@ -40,6 +41,7 @@ _LEADING_COUNT = re.compile(r"^\s*\[?\s*(\d+)(?:/\d+)?\]?[:\s]\s*[A-Za-z|]")
 class PrintedMetrics:
     """Takes output in pieces of any size, and gives a row for each line or redraw that has metrics."""
 
+    unlabelled: Unlabelled | None = None
     pending: str = ""
     epoch: float | None = None
     """The last one named, as by a heading `Epoch 3/10`, for the lines that follow."""
@@ -57,9 +59,12 @@ class PrintedMetrics:
 
     def _read(self, line: str) -> Row | None:
         # Long runs of spaces or digits would make the patterns slow.
-        line = " ".join(_WRAPPERS.sub("", _ESCAPES.sub("", line)).split())
+        line = _WRAPPERS.sub("", _ESCAPES.sub("", line))
+        named = self.unlabelled.numbers(line) if self.unlabelled else {}
+        line = " ".join(line.split())
         line = _METRIC_THEN_COUNTER.sub(r"\2 \1:", re.sub(r"\d{60,}", "#", line))
-        row = Row.of(_numbers(line))
+        labelled = _numbers(line)
+        row = Row.of(labelled if any(map(_METRIC.search, labelled)) else labelled | named)
         if bracketed := _BRACKETED.search(line):
             row.epoch, row.step = (float(number) for number in bracketed.groups() if number)
         if bar := _BAR.search(line):

@@ -15,6 +15,7 @@ from pulse_agent.runs.logs import json_logs, tensorboard
 from pulse_agent.runs.logs.printed import PrintedMetrics
 from pulse_agent.runs.logs.rows import Row
 from pulse_agent.runs.logs.table import Table
+from pulse_agent.runs.logs.unlabelled import Unlabelled
 
 CHUNK = 1 << 22
 LARGEST_DOCUMENT = 1 << 28
@@ -171,7 +172,7 @@ class _TextLog:
         table = Table(self.path, lines[:_SNIFFED_LINES])
         if table.header and 4 * len(printed) < len(sample) + 3 * (self.path.suffix.lower() in (".csv", ".tsv")):
             return partial(self._table_rows, table)
-        parser = PrintedMetrics()
+        parser = PrintedMetrics(Unlabelled())
         return (lambda lines: parser.feed("\n".join([*lines, ""]))) if printed else None
 
     def _table_rows(self, table: Table, lines: list[str]) -> list[Row]:

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from pulse_agent.runs.logs.printed import PrintedMetrics
+from pulse_agent.runs.logs.unlabelled import Unlabelled
 
 LINES = [
     ("loss: 0.42", {"loss": 0.42}, None, None),
@@ -67,6 +68,19 @@ def test_a_printed_line_gives_its_metrics_and_counters(line, values, epoch, step
 @pytest.mark.parametrize("line", PROSE)
 def test_prose_gives_no_metric(line):
     assert PrintedMetrics().feed(line + "\n") == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "epoch train_loss valid_loss time\n3 0.5 0.75 00:02\n",
+        "  Epoch    Train loss    Valid loss     dur\n-------  ------\n      3   \x1b[36m0.5\x1b[0m   0.75   1s\n",
+        "| epoch | train_loss | valid_loss |\nsaving\n| 3/10 | 5e-1 | .75 |\n1 2\n",
+    ],
+)
+def test_the_rows_of_a_table_take_their_names_from_its_head(table):
+    (row,) = PrintedMetrics(Unlabelled()).feed(table)
+    assert (row.values, row.epoch) == ({"train_loss": 0.5, "valid_loss": 0.75}, 3)
 
 
 def test_output_may_be_cut_anywhere():
