@@ -15,6 +15,10 @@ TEMPORARY_SUFFIX = ".pulse-tmp"
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
     """Replace the file's content in one step. A link is written through, and the mode is kept unless one is given."""
+    if path.is_char_device() or path.is_fifo():
+        # Such as /dev/stdout. Renaming would put a plain file in its place.
+        path.write_bytes(content)
+        return
     target = Path(os.path.realpath(path))
     if mode is None:
         with contextlib.suppress(FileNotFoundError):
