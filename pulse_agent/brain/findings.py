@@ -51,7 +51,7 @@ class Finding:
         return CHECKS[self.check].advice
 
     def to_json(self) -> dict[str, Any]:
-        return {**jsonable(self), "advice": self.advice}
+        return {key: value for key, value in jsonable(self).items() if key != "names_ranks"} | {"advice": self.advice}
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ class Overview:
 
 def overview_of(run: Run, settings: Settings) -> Overview:
     info, status = run.info, run.status
-    seconds = (info.ended or (time.time() if status == "running" else info.started)) - info.started
+    seconds = (
+        info.ended or (time.time() if status == "running" else max(run.last_heard(), info.started))
+    ) - info.started
     return Overview(
         run.id, info.name, status, info.exit_code, info.started, seconds, info.command, _raised(run, settings)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
@@ -52,7 +53,8 @@ def launch(run: Run, options: Options | None = None, on_output: OnOutput | None 
         start = Attended if options.attended else Unattended
         child = start(info.command, _environment(run, options), options.sandbox, capture, cwd=info.cwd, **streams)
     except Exception as error:
-        run.update(outcome="failed", exit_code=NOT_STARTED, ended=time.time())
+        with contextlib.suppress(OSError):
+            run.update(outcome="failed", exit_code=NOT_STARTED, ended=time.time())
         if not isinstance(error, OSError | ValueError):
             raise
         raise BadInput(
@@ -66,7 +68,10 @@ def launch(run: Run, options: Options | None = None, on_output: OnOutput | None 
 def _environment(run: Run, options: Options) -> dict[str, str]:
     variables = users_environment() | dict(options.env or {}) if options.attended else command_environment(options.env)
     # Inside the run's folder, which every node of a cluster job sees.
-    boot = write_boot_folder(run.folder / "boot")
+    try:
+        boot = write_boot_folder(run.folder / "boot")
+    except OSError as error:
+        raise BadInput(f"{run.folder}: the probe cannot be written here ({error.strerror}).\nMake room.") from error
     if os.pathsep in str(boot):
         raise BadInput(f"{boot}: PYTHONPATH cannot hold a path with {os.pathsep!r}.\nName another with --project.")
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(boot), variables.get("PYTHONPATH"))))

@@ -16,7 +16,7 @@ from typing import Any, Literal
 import psutil
 
 from pulse_agent.errors import BadInput
-from pulse_agent.probe.layout import HEARTBEAT_FILE, INFO_FILE, RUN_VERSION, STOP_FILE, host_name
+from pulse_agent.probe.layout import HEARTBEAT_FILE, INFO_FILE, RUN_VERSION, STOP_FILE, STREAM_SUFFIX, host_name
 from pulse_agent.runs.command import script_of
 from pulse_agent.system.files import write_json
 
@@ -27,6 +27,7 @@ Outcome = Literal["finished", "failed", "stopped"]
 SILENCE_LIMIT = 90.0
 # The probe beats every second, so this much silence means that no script outlived its launcher.
 ORPHAN_LIMIT = 5.0
+_LONGEST_END_FRAME = 16_384
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,12 @@ class Run:
     def status(self) -> Status:
         """`lost` is a run that died without a word, as after `kill -9` or a reboot."""
         info = self.info
-        return info.outcome or ("running" if self._shows_life(info) else self.info.outcome or "lost")
+        if info.outcome is None and self._shows_life(info):
+            return "running"
+        return info.outcome or self.info.outcome or self._probes_outcome()
+
+    def last_heard(self) -> float:
+        return _modified(self.folder / HEARTBEAT_FILE)
 
     @property
     def alive(self) -> bool:
@@ -150,10 +156,29 @@ class Run:
         write_json(self.folder / INFO_FILE, {"version": RUN_VERSION, **dataclasses.asdict(info)})
 
     def _shows_life(self, info: RunInfo) -> bool:
-        beat = _modified(self.folder / HEARTBEAT_FILE)
+        beat = self.last_heard()
         if info.host != host_name():
             return time.time() - max(beat, info.started if info.host else 0) < SILENCE_LIMIT
         return _is_running(info.pid, since=_modified(self.folder / INFO_FILE)) or time.time() - beat < ORPHAN_LIMIT
+
+    def _probes_outcome(self) -> Status:
+        """A script that outlived Pulse has said how it ended, though not with which exit code."""
+        streams = sorted(self.folder.glob(f"rank*{STREAM_SUFFIX}"), key=_modified)
+        newest = {path.name.partition("-")[0]: path for path in streams}
+        reasons = set(map(_end_reason, newest.values()))
+        if not reasons or None in reasons:
+            return "lost"
+        return "failed" if "crash" in reasons else "finished" if reasons == {"exit"} else "stopped"
+
+
+def _end_reason(stream: Path) -> str | None:
+    try:
+        with stream.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_END_FRAME))
+            frame = json.loads(file.read().splitlines()[-1])
+        return str(frame["reason"]) if frame["kind"] == "end" else None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 def _modified(path: Path) -> float:

@@ -55,6 +55,9 @@ def test_the_script_outlives_a_killed_pulse(tmp_path):
     os.kill(pulse.pid, signal.SIGKILL)
     pulse.wait()
     assert pulse.communicate("go\n") == ("x" * 300_000 + "\n", "")
+    run = Run(tmp_path / "run")
+    os.utime(run.folder / "heartbeat", (0, 0))
+    assert (run.status, run.info.exit_code) == ("finished", None)
 
 
 def test_on_a_terminal_the_script_has_one_and_gets_ctrl_c_once(tmp_path):
