@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import ast
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.facts.constants import constant, is_none, number, options, text, truth
-from mllint.facts.context import exclusive
+from mllint.facts.constants import constant, is_none, number, text
+from mllint.facts.data_batches import batched_arrays
 from mllint.facts.data_names import says_held_out
-from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Choice, Const, Event, Item, Op, Ref, Seq, Store, Value
+from mllint.facts.values import Attr, Call, Choice, Const, Item, Op, Ref, Seq, Value
 from mllint.facts.vocabulary import words
 
 # What a step does to the data. All but ROWS and SHUFFLE keep the same rows in the same order.
@@ -20,21 +17,24 @@ SAME, COLUMNS, ROWS, SHUFFLE, ARITHMETIC, TRANSFORM = "same", "columns", "rows",
 _METHODS = {
     **dict.fromkeys(words("astype reshape copy to_numpy as_matrix toarray todense tolist flatten ravel"), SAME),
     **dict.fromkeys(words("squeeze unsqueeze view numpy long type clone reset_index rename to_frame transpose"), SAME),
-    **dict.fromkeys(("drop", "select_dtypes", "pop"), COLUMNS),
-    **dict.fromkeys(("dropna", "drop_duplicates", "head", "tail", "query", "sort_values"), ROWS),
-    **dict.fromkeys(("fillna", "replace", "clip", "round"), TRANSFORM),
-    **dict.fromkeys(("sample", "shuffle"), SHUFFLE),
+    **dict.fromkeys(("drop", "select_dtypes", "pop", "set_index"), COLUMNS),
+    **dict.fromkeys(words("dropna drop_duplicates head tail query filter sort_values sort_index"), ROWS),
+    **dict.fromkeys(words("fillna ffill bfill interpolate replace clip round"), TRANSFORM),
+    "shuffle": SHUFFLE,
 }
 _FUNCTIONS = {
     **dict.fromkeys(words("array asarray ascontiguousarray reshape expand_dims squeeze ravel copy deepcopy"), SAME),
     **dict.fromkeys(words("DataFrame Series tensor as_tensor from_numpy Tensor FloatTensor LongTensor"), SAME),
     **dict.fromkeys(words("convert_to_tensor constant cast float32 float64 transpose pad csr_matrix"), SAME),
+    **dict.fromkeys(words("resize cvtColor img_to_array"), SAME),
     **dict.fromkeys(words("to_categorical get_dummies one_hot pad_sequences nan_to_num log1p argmax"), TRANSFORM),
     **dict.fromkeys(words("scale minmax_scale maxabs_scale robust_scale normalize zscore"), TRANSFORM),
     **dict.fromkeys(("permutation", "shuffle"), SHUFFLE),
 }
-_LIBRARIES = ("numpy.", "pandas.", "torch.", "tensorflow.", "keras.", "sklearn.", "scipy.", "copy.", "jax.")
-_JOINING = words("concat concatenate hstack vstack column_stack stack cat merge join assign TensorDataset")
+_LIBRARIES = ("numpy.", "pandas.", "torch.", "tensorflow.", "keras.", "sklearn.", "scipy.", "copy.", "jax.", "cv2.")
+APPLYING = ("transform", "fit_transform", "texts_to_sequences", "texts_to_matrix")
+GENERATORS = ("default_rng", "RandomState", "Random")
+_SAMPLING_OPTIONS = frozenset({"frac", "n", "replace", "random_state"})
 _RESAMPLING = ("fit_resample", "fit_sample")
 _OPERATORS = frozenset({"Add", "Sub", "Mult", "Div"})
 _LONGEST = 48
@@ -62,14 +62,25 @@ def step_back(value: Value) -> Step | None:
     if not isinstance(value, Call):
         return None
     first = value.argument(0, "X", "x", "data", "a", "y", "raw_documents")
-    if value.receiver and value.method in ("transform", "fit_transform"):
+    if value.receiver and value.method in APPLYING:
         return Step(TRANSFORM, value, first) if first else None
+    if value.receiver and is_row_sample(value):
+        return Step(SHUFFLE if number(value.kwargs.get("frac")) == 1 else ROWS, value, value.receiver)
+    if value.method == "permutation" and first and getattr(value.receiver, "method", "") in GENERATORS:
+        return Step(SHUFFLE, value, first)
+    if isinstance(value.callee, Call) and value.callee.method == "Rescaling" and first:
+        return Step(ARITHMETIC, value, first)
     if value.receiver and value.method in _METHODS:
         drops_rows = value.method == "drop" and not _drops_columns(value)
         return Step(ROWS if drops_rows else _METHODS[value.method], value, value.receiver)
     if first and value.method in _FUNCTIONS and value.name.startswith(_LIBRARIES):
         return Step(_FUNCTIONS[value.method], value, first)
     return None
+
+
+def is_row_sample(value: Value) -> bool:
+    """The `sample` of a data frame, and not that of a distribution or a replay buffer."""
+    return isinstance(value, Call) and value.method == "sample" and not _SAMPLING_OPTIONS.isdisjoint(value.kwargs)
 
 
 def _rejoined(choice: Choice) -> Step | None:
@@ -94,7 +105,7 @@ def _selection(item: Item) -> Step | None:
         is_shuffle = base.name == "sklearn.utils.shuffle"
         if (is_shuffle or base.method in _RESAMPLING) and 0 <= position < len(base.args):
             return Step(SHUFFLE if is_shuffle else ROWS, item, base.args[position])
-    if isinstance(position, int) and position >= 0 and position < len(tensors := _batched_tensors(base)):
+    if isinstance(position, int) and position >= 0 and position < len(tensors := batched_arrays(base)):
         return Step(ROWS, item, tensors[position])
     if item.index is None or item.unpacked or isinstance(position, int):
         return None
@@ -108,13 +119,6 @@ def _selection(item: Item) -> Step | None:
         return Step(SAME if adds_an_axis else COLUMNS, item, base)
     names_a_split = says_held_out(text(index) or "") is not None  # `archive["train"]`
     return Step(COLUMNS if column_names(index) and not names_a_split else ROWS, item, base)
-
-
-def _batched_tensors(batch: Value) -> list[Value]:
-    """The arrays that a batch is drawn from, in a loop over `DataLoader(TensorDataset(...))`."""
-    loader = batch.base if isinstance(batch, Item) and batch.index is None else None
-    dataset = loader.argument(0, "dataset") if isinstance(loader, Call) and loader.method == "DataLoader" else None
-    return dataset.args if isinstance(dataset, Call) and dataset.method == "TensorDataset" else []
 
 
 def row_index(item: Item) -> Value | None:
@@ -179,95 +183,3 @@ def keys_of(value: Value) -> list[frozenset[str]]:
     """The named selections in a value's history: columns of a frame, or arrays in an archive."""
     selections = (step.value for step in history(value) if step.kind == COLUMNS)
     return [column_names(item.index) for item in selections if isinstance(item, Item)]
-
-
-class Change(NamedTuple):
-    """A write into an array or a frame. `columns` is empty if they are not known."""
-
-    event: Event
-    value: Value
-    columns: frozenset[str]
-
-
-@derived
-def changes(facts: Facts) -> dict[Value, list[Change]]:
-    """The writes into each array or frame: `df[c] = ...`, `df.c = ...`, and calls with `inplace=True` or `out=`."""
-    found: dict[Value, list[Change]] = defaultdict(list)
-    for store in facts.of_kind(Store):
-        if store.base and not isinstance(store.base, Ref):
-            is_located = isinstance(store.base, Attr) and store.base.name in ("loc", "iloc", "at")
-            target = store.base.base if isinstance(store.base, Attr) and is_located else store.base
-            found[target].append(Change(store, store.value, frozenset() if is_located else column_names(store.key)))
-    for call in facts.calls:
-        if "out" in call.kwargs:
-            found[call.kwargs["out"]].append(Change(call, call, frozenset()))
-        elif call.receiver and (truth(call.kwargs.get("inplace")) or (call.discarded and call.method.endswith("_"))):
-            found[call.receiver].append(Change(call, call, frozenset()))
-            if isinstance(call.receiver, Item | Attr):
-                key = call.receiver.index if isinstance(call.receiver, Item) else call.receiver.name
-                found[call.receiver.base].append(Change(call, call, column_names(key)))
-        elif call.discarded and constant(call.kwargs.get("copy")) is False and call.args:
-            found[call.args[0]].append(Change(call, call, frozenset()))
-    return found
-
-
-def is_written_to(facts: Facts, value: Value) -> bool:
-    """Whether anything on the way to this value was changed in place, so that its history is not the whole story."""
-    forms = {*forms_of(value)}
-    elsewhere = (op for form in forms for op in _augmented(facts).get(form, ()) if op not in forms)
-    return not changes(facts).keys().isdisjoint(forms) or any(elsewhere)
-
-
-@derived
-def _augmented(facts: Facts) -> dict[Value, list[Op]]:
-    """`a /= 255` changes the array itself, under whatever other names it has."""
-    found: dict[Value, list[Op]] = defaultdict(list)
-    for op in facts.of_kind(Op):
-        for array in options(op.operands[0]) if isinstance(op.node, ast.AugAssign) else ():
-            found[array].append(op)
-    return found
-
-
-class _Visit(NamedTuple):
-    value: Value
-    before: int
-    only: frozenset[str] = frozenset()
-    dropped: frozenset[str] = frozenset()
-
-
-def lineage(facts: Facts, value: Value, at: Event) -> Iterator[Value]:
-    """Every value whose data is in `value` when `at` happens: through joins, branches and writes into frames."""
-    pending, seen = [_Visit(value, at.order)], {value}
-    for visit in pending:
-        yield visit.value
-        for earlier in _earlier(facts, visit, at) if len(pending) < 2 * _LONGEST else ():
-            if earlier.value not in seen:
-                seen.add(earlier.value)
-                pending.append(earlier)
-
-
-def _earlier(facts: Facts, visit: _Visit, at: Event) -> Iterator[_Visit]:
-    value, before, only, dropped = visit
-    for event, written, columns in changes(facts).get(value, ()):
-        is_unused = columns and (columns <= dropped or (only and not columns & only))
-        if event.order < before and not is_unused and not exclusive(event, at):
-            yield _Visit(written, event.order)
-    before = min(before, value.order) if isinstance(value, Event) else before
-    if step := step_back(value):
-        if step.kind == COLUMNS and isinstance(value, Item):
-            only = column_names(value.index) or only
-        elif step.kind == COLUMNS and isinstance(value, Call) and value.method == "drop":
-            dropped |= column_names(value.argument(0, "columns", "labels"))
-        yield _Visit(step.source, before, only, dropped)
-    else:
-        yield from (_Visit(part, before, only, dropped) for part in _parts(value, at))
-
-
-def _parts(value: Value, at: Event) -> Sequence[Value]:
-    if isinstance(value, Choice):
-        return [option for option in value.options if not (isinstance(option, Event) and exclusive(option, at))]
-    if isinstance(value, Seq):
-        return value.items
-    if isinstance(value, Call) and value.method in _JOINING:
-        return [*([value.receiver] if value.receiver else []), *value.inputs]
-    return ()

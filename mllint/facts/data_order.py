@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from mllint.facts.constants import UNKNOWN, constant, is_none, truth
 from mllint.facts.context import between, exclusive
-from mllint.facts.data_lineage import ROWS, SHUFFLE, Step, history, is_row_slice, row_index, step_back
+from mllint.facts.data_lineage import (
+    GENERATORS,
+    ROWS,
+    SHUFFLE,
+    Step,
+    history,
+    is_row_sample,
+    is_row_slice,
+    row_index,
+    step_back,
+)
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.spelling import argument_text
@@ -15,7 +25,6 @@ from mllint.facts.values import Call, Const, Event, Item, Store, Value
 
 _RESEEDING = ("seed", "set_state", "setstate", "manual_seed", "set_seed", "set_random_seed")
 _DRAWING = ("shuffle", "permutation", "randperm", "sample")
-_GENERATORS = ("default_rng", "RandomState", "Random")
 
 
 class Shuffle(NamedTuple):
@@ -30,7 +39,7 @@ class Shuffle(NamedTuple):
 def _in_place(facts: Facts) -> dict[Value, list[Call]]:
     found: dict[Value, list[Call]] = defaultdict(list)
     for call in facts.named("shuffle"):
-        by_generator = isinstance(call.receiver, Call) and call.receiver.method in _GENERATORS
+        by_generator = isinstance(call.receiver, Call) and call.receiver.method in GENERATORS
         if call.args and (by_generator or call.name in ("numpy.random.shuffle", "random.shuffle")):
             found[call.args[0]].append(call)
     return found
@@ -61,7 +70,7 @@ def _keeps_order(selection: Value) -> bool:
 def _drawn(facts: Facts, step: Step) -> Call | None:
     """The call that decided the order of the rows in this step, if it was random."""
     value = step.value
-    if step.kind == SHUFFLE:
+    if step.kind == SHUFFLE or is_row_sample(value):
         call = value.base if isinstance(value, Item) else value
         return call if isinstance(call, Call) else None
     if step.kind != ROWS or not isinstance(value, Item):
@@ -95,8 +104,9 @@ def are_alike(facts: Facts, one: Call, other: Call) -> bool:
 
 
 @derived
-def _reseedings(facts: Facts) -> list[Call]:
-    return facts.named(*_RESEEDING)
+def _reseedings(facts: Facts) -> list[Event]:
+    restored = (store for store in facts.of_kind(Store) if store.key == "state" and store.base)
+    return sorted((*facts.named(*_RESEEDING), *restored), key=lambda event: event.order)
 
 
 def _seed(call: Call, other: Call) -> Value | None:
@@ -108,7 +118,7 @@ def _seed(call: Call, other: Call) -> Value | None:
     if (
         seed is None
         and isinstance(generator, Call)
-        and generator.method in _GENERATORS
+        and generator.method in GENERATORS
         and generator is not other.receiver
     ):
         seed = generator.argument(0, "seed")

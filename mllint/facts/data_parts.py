@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, text
@@ -20,18 +21,28 @@ class Part(NamedTuple):
 
 def part_of(value: Value) -> Part | None:
     """The side of the latest split that the value comes from."""
+    return next(parts_of(value), None)
+
+
+def parts_of(value: Value) -> Iterator[Part]:
+    """Its side of each split that the value has been through, latest first."""
     for current in forms_of(value):
         if not isinstance(current, Item):
             continue
         base, position = current.base, constant(current.index)
         if isinstance(base, Call) and base.method == "train_test_split" and isinstance(position, int):
-            return Part(base, position % 2 == 1, position // 2)
-        if isinstance(base, Item) and is_bundled_dataset(base.base) and isinstance(position, int):
+            yield Part(base, position % 2 == 1, position // 2)
+        elif isinstance(base, Item) and is_bundled_dataset(base.base) and isinstance(position, int):
             assert isinstance(base.base, Call)
-            return Part(base.base, constant(base.index) == 1, position)
-        if fold := _fold_of(current.index):
-            return fold
-    return None
+            yield Part(base.base, constant(base.index) == 1, position)
+        elif fold := _fold_of(current.index):
+            yield fold
+
+
+def are_opposite(training: Value, held_out: Value) -> bool:
+    """Whether one split put the first on its training side and the second on the other."""
+    parts = {*parts_of(training)}
+    return any(part.held_out and part._replace(held_out=False) in parts for part in parts_of(held_out))
 
 
 def is_bundled_dataset(value: Value) -> bool:
@@ -58,8 +69,8 @@ def is_fold_split(call: Call) -> bool:
 
 def is_held_out(value: Value) -> bool | None:
     """By its split if that is in sight, and else by the name of the parameter, key or file that it comes from."""
-    if part := part_of(value):
-        return part.held_out
+    if parts := [*parts_of(value)]:
+        return any(part.held_out for part in parts)
     sides = (says_held_out(_name_of(each)) for each in forms_of(value))
     return next((side for side in sides if side is not None), None)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mllint.facts.context import exclusive
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Call, Instance, Seq, Value
+from mllint.facts.values import Attr, Call, Instance, Seq, Value
 
 _TRAINING = ("fit", "fit_generator", "train_on_batch")
 SCORING = ("score", "evaluate", "evaluate_generator", "test_on_batch")
@@ -15,6 +15,7 @@ PREDICTING = ("predict", "predict_proba", "predict_classes", "predict_generator"
 INPUT_KEYWORDS = ("x", "X", "generator")
 _CLASSIFIERS = ("Classifier", "ClassifierCV", "SVC", "NB", "LogisticRegression", "LogisticRegressionCV", "Perceptron")
 _REGRESSORS = ("Regressor", "SVR", "Regression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV")
+_RETURNING_SELF = ("fit", "set_output", "set_params")
 _ESTIMATOR_LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.", "catboost.", "imblearn.")
 
 
@@ -63,12 +64,11 @@ def steps_of(pipeline: Call) -> list[Value]:
 
 
 def unfitted(estimator: Value | None) -> Value | None:
-    """`fit` returns the estimator itself."""
-    while (
-        isinstance(estimator, Call) and estimator.method in ("fit", "set_output", "set_params") and estimator.receiver
-    ):
+    """`fit` returns the estimator itself, and a search predicts with its `best_estimator_`."""
+    while isinstance(estimator, Call) and estimator.method in _RETURNING_SELF and estimator.receiver:
         estimator = estimator.receiver
-    return estimator
+    is_best = isinstance(estimator, Attr) and estimator.name == "best_estimator_"
+    return unfitted(estimator.base) if is_best and isinstance(estimator, Attr) else estimator
 
 
 @derived

@@ -7,14 +7,17 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from mllint.facts.constants import constant, is_none, number, text
+from mllint.facts.data_batches import image_generator, is_folder_dataset, unbatched
 from mllint.facts.data_fitting import SCALERS, SCALING_FUNCTIONS
 from mllint.facts.data_lineage import ARITHMETIC, COLUMNS, SAME, TRANSFORM, Step, history
 from mllint.facts.data_parts import is_bundled_dataset, part_of
+from mllint.facts.data_statistics import statistic_in
 from mllint.facts.data_torchvision import is_dataset
 from mllint.facts.data_uses import unfitted
 from mllint.facts.values import Attr, Call, Item, Op, Seq, Value
 
 ONE_HOT, INTEGER, MULTI_LABEL, STANDARDISED = "one-hot", "integer", "multi-label", "standardised"
+BINARISED = "binarised"  # One-hot, or one column if there are only two classes.
 
 _IMAGE_SETS = ("mnist", "fashion_mnist", "cifar10", "cifar100")
 _LABEL_MAKERS = {
@@ -22,15 +25,15 @@ _LABEL_MAKERS = {
     **dict.fromkeys(("LabelEncoder", "argmax"), INTEGER),
     **dict.fromkeys(("StandardScaler", "RobustScaler", "scale", "zscore"), STANDARDISED),
     "MultiLabelBinarizer": MULTI_LABEL,
+    "LabelBinarizer": BINARISED,
 }
 _LABELLED_SETS = {
     **dict.fromkeys(("load_iris", "load_digits", "load_wine", "load_breast_cancer"), INTEGER),
     **dict.fromkeys(("make_classification", "make_blobs", "make_moons", "make_circles"), INTEGER),
     "make_multilabel_classification": MULTI_LABEL,
 }
+_IMAGE_READERS = ("cv2.imread", "PIL.Image.open", "keras.utils.load_img", "keras.preprocessing.image.load_img")
 _LABEL_MODES = {"categorical": ONE_HOT, "sparse": INTEGER, "int": INTEGER, "binary": INTEGER}
-_FLOWS = ("flow", "flow_from_directory", "flow_from_dataframe")
-_DATASET_METHODS = ("batch", "shuffle", "prefetch", "cache", "repeat", "take", "skip")
 _NORMALISING_OPTIONS = ("preprocessing_function", "featurewise_std_normalization", "samplewise_std_normalization")
 
 
@@ -49,24 +52,6 @@ class Scale(NamedTuple):
     steps: list[Step]
 
 
-def unbatched(value: Value) -> tuple[Value, Value | None]:
-    """The inputs and labels under a `tf.data` pipeline that maps nothing; else the value itself."""
-    while isinstance(value, Call) and value.receiver and value.method in _DATASET_METHODS:
-        value = value.receiver
-    if isinstance(value, Call) and value.method == "from_tensor_slices":
-        pair = value.argument(0)
-        if isinstance(pair, Seq) and pair.exact and len(pair.items) == 2:
-            return pair.items[0], pair.items[1]
-    return value, None
-
-
-def image_generator(value: Value) -> Call | None:
-    """The `ImageDataGenerator` that a flow of batches comes from."""
-    if isinstance(value, Call) and value.method in _FLOWS and isinstance(value.receiver, Call):
-        return value.receiver if value.receiver.method == "ImageDataGenerator" else None
-    return None
-
-
 def _maker(step: Step) -> str:
     """The name of the function or the transformer's class behind a step."""
     if not isinstance(step.value, Call):
@@ -74,6 +59,10 @@ def _maker(step: Step) -> str:
     transformer = unfitted(step.value.receiver)
     is_transformer = step.value.method.endswith("transform") and isinstance(transformer, Call)
     return transformer.method if is_transformer and isinstance(transformer, Call) else step.value.method
+
+
+def label_format_of(step: Step) -> str | None:
+    return _LABEL_MAKERS.get(_maker(step))
 
 
 def labels_of(value: Value, *, with_inputs: bool = False) -> Labels | None:
@@ -86,8 +75,10 @@ def labels_of(value: Value, *, with_inputs: bool = False) -> Labels | None:
     for step in history(value):
         if step.kind == TRANSFORM:
             made = step.value if isinstance(step.value, Call) else getattr(step.value, "base", None)
-            found = _LABEL_MAKERS.get(_maker(step))
+            found = label_format_of(step)
             return Labels(found, made) if found and isinstance(made, Call) else None
+        if step.kind == COLUMNS and toy_dataset_of(step.value):
+            break
         if step.kind in (ARITHMETIC, COLUMNS) or (step.kind == SAME and _flattens(step)):
             return None
         value = step.source
@@ -102,11 +93,34 @@ def _dataset_labels(source: Value) -> Labels | None:
     part = part_of(source)
     if part and is_bundled_dataset(part.split) and part.column == 1 and "housing" not in part.split.name:
         return Labels(INTEGER, part.split)
+    if (made := toy_dataset_of(source)) and made.method in _LABELLED_SETS:
+        return Labels(_LABELLED_SETS[made.method], made)
+    if isinstance(source, Call):
+        size = source.argument(2, "size")
+        is_flat = size is not None and (not isinstance(size, Seq) or len(size.items) == 1)
+        is_column = isinstance(size, Seq) and [*map(number, size.items[1:])] == [1]
+        is_drawn = source.name == "numpy.random.randint" and (is_column or (is_flat and _is_count(size)))
+        return Labels(INTEGER, source) if is_drawn else None
+    if isinstance(source, Item) and isinstance(pair := source.base, Call):
+        if pair.method == "factorize" and constant(source.index) == 0:
+            return Labels(INTEGER, pair)
+        return _batch_labels(pair) if is_folder_dataset(pair) and constant(source.index) == 1 else None
+    if isinstance(source, Attr) and source.name == "codes" and isinstance(source.base, Attr):
+        column = source.base.base
+        return Labels(INTEGER, column) if source.base.name == "cat" and isinstance(column, Call) else None
+    return None
+
+
+def _is_count(size: Value | None) -> bool:
+    return isinstance(size, Seq) or number(size) is not None or getattr(size, "name", "") == "builtins.len"
+
+
+def toy_dataset_of(source: Value) -> Call | None:
+    """The scikit-learn call that loaded or generated it, if `source` is the targets of a data set."""
     is_target = isinstance(source, Attr) and source.name == "target"
-    if isinstance(source, Attr | Item) and (is_target or (isinstance(source, Item) and constant(source.index) == 1)):
+    if isinstance(source, Attr | Item) and (is_target or constant(getattr(source, "index", None)) in (1, "target")):
         made = source.base
-        if isinstance(made, Call) and made.name.startswith("sklearn.") and made.method in _LABELLED_SETS:
-            return Labels(_LABELLED_SETS[made.method], made)
+        return made if isinstance(made, Call) and made.name.startswith("sklearn.datasets.") else None
     return None
 
 
@@ -115,7 +129,7 @@ def _batch_labels(source: Value) -> Labels | None:
         return None
     if image_generator(source):
         keyword, default = "class_mode", "categorical"
-    elif source.name.startswith("keras.") and source.method.endswith("_dataset_from_directory"):
+    elif is_folder_dataset(source):
         keyword, default = "label_mode", "int"
     else:
         return None
@@ -140,8 +154,10 @@ def scale_of(value: Value, since: Container[Value] = ()) -> Scale | None:
         value = step.source
         if step.kind == TRANSFORM and _maker(step) in SCALERS | SCALING_FUNCTIONS:
             scalers.append(_maker(step))
-        elif step.kind == ARITHMETIC and (line := _as_line(step)):
+        elif step.kind == ARITHMETIC and (line := as_line(step)):
             factor, offset = factor * line[0], offset + factor * line[1]
+        elif step.kind == ARITHMETIC and (statistic := statistic_in(step.value)):
+            scalers.append(statistic.name)
         elif step.kind in (ARITHMETIC, TRANSFORM) and _maker(step) != "fillna":
             return None
         else:
@@ -150,8 +166,12 @@ def scale_of(value: Value, since: Container[Value] = ()) -> Scale | None:
     return Scale(value, factor, offset, scalers, steps)
 
 
-def _as_line(step: Step) -> tuple[float, float] | None:
+def as_line(step: Step) -> tuple[float, float] | None:
     """The factor and offset of arithmetic with a constant."""
+    if isinstance(step.value, Call) and isinstance(layer := step.value.callee, Call):
+        factor, offset = number(layer.argument(0, "scale")), layer.argument(1, "offset")
+        shift = number(offset) if offset else 0.0
+        return (factor, shift) if factor and shift is not None else None
     assert isinstance(step.value, Op)
     left, right = step.value.operands
     by = number(right if step.source is left else left)
@@ -163,7 +183,10 @@ def _as_line(step: Step) -> tuple[float, float] | None:
 def pixel_source(source: Value) -> Call | None:
     """The call that loaded it, if `source` is images with values from 0 to 255."""
     if isinstance(source, Call):
-        from_files = image_generator(source) or source.method == "image_dataset_from_directory"
+        while isinstance(source.receiver, Call) and source.method in ("convert", "resize"):
+            source = source.receiver
+        is_folder = source.method == "image_dataset_from_directory"
+        from_files = image_generator(source) or is_folder or source.name in _IMAGE_READERS
         return source if from_files and not source.target else None
     if isinstance(source, Attr) and source.name == "data" and isinstance(source.base, Call):
         return source.base if is_dataset(source.base) else None

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.facts.context import Invocation, Loop, frames, within
+from mllint.facts.context import Invocation, Loop, conditions, frames, innermost_loop, within
 from mllint.facts.flow import ancestors
+from mllint.facts.functional_calls import DIFFERENTIATING
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Const, Dict, Event, Item, Seq, Store, Unknown, Value
+from mllint.facts.values import Attr, Call, Const, Dict, Event, Function, Item, Seq, Store, Unknown, Value
 
 _NOT_CONSUMING = frozenset({"PRNGKey", "key", "fold_in", "key_data", "wrap_key_data", "key_impl", "clone"})
 
@@ -32,7 +33,7 @@ class Update(NamedTuple):
 
 
 def uses_jax(facts: Facts) -> bool:
-    return not facts.libraries.isdisjoint(("jax", "optax", "flax"))
+    return not facts.libraries.isdisjoint(("jax", "optax", "flax", "equinox"))
 
 
 def draws(facts: Facts) -> Iterator[Draw]:
@@ -49,18 +50,40 @@ def draws(facts: Facts) -> Iterator[Draw]:
 def updates(facts: Facts) -> Iterator[Update]:
     if not uses_jax(facts):
         return
-    applied = facts.library_calls("optax.apply_updates")
+    applied = facts.library_calls("optax.apply_updates", "equinox.apply_updates")
     for call in applied:
-        if old := call.argument(0, "params"):
+        if old := call.argument(0, "params", "model"):
             yield Update(call, "parameters", old, call)
     for call in facts.method_calls("apply_gradients"):
         if call.receiver and "grads" in call.kwargs and "keras" not in facts.libraries:
             yield Update(call, "train state", call.receiver, call)
+    yield from _by_hand(facts)
     steps = {getattr(call.argument(1, "updates"), "base", None) for call in applied}
     for call in facts.method_calls("update"):
         old = call.argument(1, "state")
         if old and call in steps and not _is_stateless(call.receiver):
             yield Update(call, "optimizer state", old, (call.reads or {}).get(("item", 1)))
+
+
+def _by_hand(facts: Facts) -> Iterator[Update]:
+    """`tree_map(lambda p, g: p - rate * g, params, grads)`, where the gradients are those of the same parameters."""
+    for call in facts.library_calls("jax.tree_map", "jax.tree.map", "jax.tree_util.tree_map"):
+        function, old, grads = (call.argument(position) for position in range(3))
+        taken = grads.base if isinstance(grads, Item) else grads
+        is_gradient = isinstance(taken, Call) and getattr(taken.callee, "name", "") in DIFFERENTIATING
+        body = function.node.body if isinstance(function, Function) else None
+        is_descent = isinstance(body, ast.BinOp) and isinstance(body.op, ast.Sub)
+        if old and is_descent and is_gradient and isinstance(taken, Call) and taken.argument(0) is old:
+            yield Update(call, "parameters", old, call)
+
+
+def states_made_every_step(facts: Facts) -> Iterator[Call]:
+    """The `optimizer.init` calls that stand in the same loop as the update that they feed."""
+    for update in updates(facts):
+        made, loop = update.old, innermost_loop(update.call)
+        is_made = isinstance(made, Call) and made.method == "init" and made.receiver is update.call.receiver
+        if is_made and isinstance(made, Call) and loop and made in loop and not conditions(made, update.call):
+            yield made
 
 
 def _is_stateless(optimizer: Value | None) -> bool:
@@ -79,9 +102,14 @@ def _names(facts: Facts) -> dict[Value, set[str]]:
     return found
 
 
-def stale_in(facts: Facts, value: Value, use: Call) -> Loop | None:
-    """The innermost loop around `use`, if it gets this very value in every round."""
-    loop = next(reversed(frames(use, Loop)), None)
+def loop_variable(loop: Loop) -> str:
+    """What a loop calls its rounds, which tells epochs and steps from settings that are compared."""
+    return ast.unparse(loop.node.target).lower() if isinstance(loop.node, ast.For) else ""
+
+
+def stale_in(facts: Facts, value: Value, use: Call, loop: Loop | None = None) -> Loop | None:
+    """The loop around `use`, by default the innermost, if it gets this very value in every round."""
+    loop = loop or innermost_loop(use)
     if loop is None:
         return None
     holders = [value]

@@ -11,7 +11,8 @@ from mllint.facts.context import by_default
 from mllint.facts.data_uses import Use, uses
 from mllint.facts.data_values import Labels, labels_of
 from mllint.facts.index import Facts, derived
-from mllint.facts.keras_models import Head, Stack, chosen, head_of, is_keras, models, uses_keras
+from mllint.facts.keras_layers import Head, Stack, chosen, head_of, is_keras, uses_keras
+from mllint.facts.keras_models import models
 from mllint.facts.values import Call, Dict, Instance, Ref, Seq, Value
 from mllint.facts.vocabulary import words
 
@@ -34,6 +35,12 @@ _WITH_LOGITS = {
     "sigmoid_cross_entropy_with_logits": BINARY,
     "weighted_cross_entropy_with_logits": BINARY,
     "sigmoid_cross_entropy": BINARY,
+}
+# So do those of Optax, which take them first.
+_OPTAX = {
+    "softmax_cross_entropy": CATEGORICAL,
+    "softmax_cross_entropy_with_integer_labels": SPARSE,
+    "sigmoid_binary_cross_entropy": BINARY,
 }
 _OWN_TRAINING = ("train_step", "compute_loss")
 
@@ -95,7 +102,7 @@ def _loss(given: Value | None) -> Loss | None:
 
 @derived
 def objectives(facts: Facts) -> list[Objective]:
-    if not uses_keras(facts):
+    if not uses_keras(facts) and "optax" not in facts.libraries:
         return []
     return [found for found in (*_compiled(facts), *_called(facts)) if by_default(found.call)]
 
@@ -131,7 +138,9 @@ def _for_output(losses: Value, key: str | int, stack: Stack, outputs: int) -> Va
 def _called(facts: Facts) -> Iterator[Objective]:
     for call in facts.calls:
         loss = None
-        if call.method in _WITH_LOGITS and is_keras(call):
+        if call.method in _OPTAX and call.name.startswith("optax."):
+            loss = Loss(_OPTAX[call.method], call.method, call, True)
+        elif call.method in _WITH_LOGITS and is_keras(call):
             loss = Loss(_WITH_LOGITS[call.method], call.method, call, True)
         elif call.method in _LOSS_FUNCTIONS:
             loss = _loss(call)
@@ -139,10 +148,15 @@ def _called(facts: Facts) -> Iterator[Objective]:
             loss = _loss(call.callee)
         if loss:
             # The first TensorFlow took (logits, labels), so its losses are only read by keyword, or second.
-            stack = models(facts).behind(call.argument(1, "y_pred", "logits", "output"), call)
-            labels = call.argument(0, "y_true", "labels", "target")
+            position = scores_position(call)
+            stack = models(facts).behind(call.argument(position, "y_pred", "logits", "output"), call)
+            labels = call.argument(1 - position, "y_true", "labels", "target")
             yield Objective(call, loss, stack, head_of(stack), [], [], [labels_of(labels)] if labels else [])
 
 
+def scores_position(loss: Call) -> int:
+    return 0 if loss.name.startswith("optax.") else 1
+
+
 def has_flag(loss: Loss) -> bool:
-    return loss.name not in _WITH_LOGITS
+    return loss.name not in _WITH_LOGITS and loss.name not in _OPTAX

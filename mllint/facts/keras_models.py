@@ -1,129 +1,27 @@
-"""The layers of a Keras model, whether sequential, functional or subclassed, and what it ends in."""
+"""The layers of a Keras model, whether sequential, functional or subclassed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import NamedTuple
 
-from mllint.facts.constants import constant, is_none, number, text, truth
+from mllint.facts.constants import truth
 from mllint.facts.context import by_default, conditions, exclusive
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Call, Choice, Dict, Event, Instance, Item, Ref, Seq, Store, Value
-from mllint.facts.vocabulary import words
-
-LINEAR = "linear"
-RECTIFIERS = frozenset({"relu", "relu6"})
-_ACTIVATIONS = words(
-    "linear softmax log_softmax sigmoid hard_sigmoid tanh relu relu6 elu selu gelu swish silu softplus "
-    "softsign leaky_relu exponential"
+from mllint.facts.keras_layers import (
+    APPLICATIONS,
+    Head,
+    Stack,
+    chosen,
+    head_of,
+    is_activation_function,
+    is_keras,
+    uses_keras,
 )
-_ACTIVATION_LAYERS = {"Softmax": "softmax", "ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "PReLU": "prelu"}
-_UNCHANGING = ("Dropout", "SpatialDropout", "Identity", "ActivityRegularization")
-_RESHAPING = ("Flatten", "Reshape", "Permute")
+from mllint.facts.values import Call, Choice, Dict, Event, Instance, Item, Seq, Store, Value
+
+WEIGHTS = ("trainable_variables", "trainable_weights")
 _ONLY_READING = ("builtins.", "keras.", "tensorflow.", "logging.")
 _LONGEST_STACK = 300
-
-
-class Stack(NamedTuple):
-    """The layers that lead to one output, in order. Unless it is `complete`, unknown ones come before them."""
-
-    layers: list[Call]
-    complete: bool
-
-
-class Head(NamedTuple):
-    """How a model's output is made."""
-
-    activation: str
-    written: Call
-    """The layer or function that names the activation; for a linear output, the last layer."""
-    layer: Call | None = None
-    """The dense or convolutional layer under the activation."""
-    units: int | None = None
-    under: Head | None = None
-    """An activation that is applied straight before this one."""
-
-
-def uses_keras(facts: Facts) -> bool:
-    return "keras" in facts.libraries or "tensorflow" in facts.libraries
-
-
-def is_keras(value: Value | None) -> bool:
-    return isinstance(value, Call | Ref) and value.name.startswith(("keras.", "tensorflow."))
-
-
-def has_weights(layer: Call) -> bool:
-    return layer.method.startswith(("Dense", "Conv", "SeparableConv", "Deconv")) and "LSTM" not in layer.method
-
-
-def is_passive(layer: Call) -> bool:
-    """Whether the layer hands on the numbers that it is given."""
-    return layer.method.startswith((*_UNCHANGING, *_RESHAPING, "Input", "ZeroPadding"))
-
-
-def chosen(value: Value | None) -> Value | None:
-    """What a choice is with every setting at its default, or None if that cannot be told."""
-    while isinstance(value, Choice):
-        taken = truth(value.test)
-        value = None if taken is None else value.options[0 if taken else 1]
-    return value
-
-
-def activation_of(layer: Call) -> str | None:
-    """The activation that a layer or function applies: `LINEAR` for none, and None if it is not known."""
-    if layer.method in _ACTIVATIONS:
-        return layer.method
-    if layer.method in _ACTIVATION_LAYERS:
-        return _ACTIVATION_LAYERS[layer.method]
-    if layer.method != "Activation" and not has_weights(layer):
-        return None
-    given = layer.argument(activation_position(layer), "activation", "activation_fn")
-    if given is None or is_none(chosen(given)):
-        return None if layer.spread else LINEAR
-    named = chosen(given)
-    if isinstance(named, Ref | Call) and is_keras(named):
-        name = named.name.rpartition(".")[2]
-        is_plain = isinstance(named, Ref) or not named.inputs
-        return _ACTIVATION_LAYERS.get(name, name if name in _ACTIVATIONS else None) if is_plain else None
-    return name if (name := text(named) or "") in _ACTIVATIONS else None
-
-
-def activation_position(layer: Call) -> int | None:
-    return {"Activation": 0, "Dense": 1}.get(layer.method)
-
-
-def units_of(layer: Call) -> int | None:
-    units = number(layer.argument(0, "units", "output_dim", "filters", "nb_filter"))
-    if "input_dim" not in layer.kwargs and layer.method == "Dense" and number(layer.argument(1)) is not None:
-        return None  # The first Keras wrote `Dense(inputs, units)`.
-    return None if units is None or text(layer.kwargs.get("data_format")) == "channels_first" else int(units)
-
-
-def head_of(stack: Stack) -> Head | None:
-    """None if the last layer that changes the values is not a known one."""
-    layers = [layer for layer in stack.layers if not layer.method.startswith(_UNCHANGING)][-6:]
-    head = None
-    for layer in layers:
-        activation = activation_of(layer)
-        if layer.method.startswith(_RESHAPING):
-            head = head and head._replace(units=None)
-        elif activation is None:
-            head = None
-        elif has_weights(layer):
-            head = Head(activation, layer, layer, units_of(layer))
-        elif activation != LINEAR:
-            on_last_axis = constant(layer.argument(_axis_position(layer), "axis", "dim")) == -1 or not _has_axis(layer)
-            under = head if head and head.activation != LINEAR else None
-            head = Head(activation, layer, head and head.layer, head.units if head and on_last_axis else None, under)
-    return head
-
-
-def _axis_position(layer: Call) -> int | None:
-    return {"Softmax": 0, "softmax": 1}.get(layer.method)
-
-
-def _has_axis(layer: Call) -> bool:
-    return layer.argument(_axis_position(layer), "axis", "dim") is not None
 
 
 class Models:
@@ -141,34 +39,46 @@ class Models:
                         self._changes[given].append(call)  # Code out of sight may add layers.
         patched = (store.base for store in facts.of_kind(Store) if store.key == "activation")
         self._is_patched = any(isinstance(layer, Item | Call) for layer in patched)  # `layers[-1].activation = ...`
-        self._outputs = {call.callee: call.result for call in facts.calls if isinstance(call.callee, Instance)}
+        self._base_inits = {getattr(call.receiver, "instance", None): call for call in facts.method_calls("__init__")}
+        self._passes: dict[Value | None, Call] = {
+            call.callee: call for call in facts.calls if isinstance(call.callee, Instance)
+        }
 
     def outputs(self, model: Value | None, when: Event) -> dict[str | int, Stack]:
         """The stack of each output, by its position or key. Empty if the model is not known."""
         model = None if self._is_patched else chosen(model)
         if isinstance(model, Call) and is_keras(model) and model.method == "Sequential":
-            return {0: self._sequential(model, when, 0)}
+            return {0: self._sequential(model, model, when, 0)}
+        if isinstance(model, Call) and model.name.startswith(APPLICATIONS):
+            return {0: Stack([model], False)}
+        if isinstance(model, Instance) and model in self._base_inits and _is_plain_sequential(model):
+            return {0: self._sequential(model, self._base_inits[model], when, 0)}
         output = chosen(self._output(model))
         if isinstance(output, Seq):
             return {index: self.behind(item, when) for index, item in enumerate(output.items)} if output.exact else {}
         if isinstance(output, Dict):
             return {key: self.behind(item, when) for key, item in (output.attrs or {}).items()}
-        return {0: self.behind(output, when)} if output else {}
+        passed = self._passes.get(model)
+        return {0: self.behind(output, when, given=passed and passed.argument(0))} if output else {}
 
     def _output(self, model: Value | None) -> Value | None:
         if isinstance(model, Instance):
-            return self._outputs.get(model)
+            built = self._base_inits.get(model)  # `super().__init__(inputs, outputs)`
+            is_functional = built and not model.cls.find("call") and "keras.Model" in model.cls.library_bases
+            if built and is_functional:
+                return built.argument(1, "outputs")
+            return self._passes[model].result if model in self._passes else None
         if isinstance(model, Call) and is_keras(model) and model.method == "Model":
             return model.argument(1, "outputs", "output")
         return None
 
-    def behind(self, tensor: Value | None, when: Event, depth: int = 0) -> Stack:
-        """The layers that a tensor has passed through, as far back as there is one path."""
+    def behind(self, tensor: Value | None, when: Event, depth: int = 0, given: Value | None = None) -> Stack:
+        """The layers that a tensor has passed through, as far back as there is one path, or to what was `given`."""
         layers: list[Call] = []
-        while isinstance(tensor := chosen(tensor), Call) and len(layers) < _LONGEST_STACK:
+        while isinstance(tensor := chosen(tensor), Call) and tensor is not given and len(layers) < _LONGEST_STACK:
             if is_keras(tensor) and tensor.method == "Input":
                 return Stack(layers, True)
-            if is_keras(tensor) and tensor.method in _ACTIVATIONS:
+            if is_activation_function(tensor) or tensor.name == "tensorflow.layers.dense":
                 inner = Stack([tensor], True)
             else:
                 inner = self._expanded(tensor.callee, when, depth)
@@ -176,7 +86,7 @@ class Models:
             if not inner.complete:
                 break
             tensor = tensor.argument(0, "inputs", "x", "logits")
-        return Stack(layers, False)
+        return Stack(layers, tensor is not None and tensor is given)
 
     def _expanded(self, layer: Value | None, when: Event, depth: int) -> Stack:
         """A layer, or the layers of a model that is used as one."""
@@ -184,15 +94,15 @@ class Models:
         if not isinstance(layer, Call) or not is_keras(layer) or depth > 4:
             return Stack([], False)
         if layer.method == "Sequential":
-            return self._sequential(layer, when, depth + 1)
+            return self._sequential(layer, layer, when, depth + 1)
         if layer.method == "Model":
             return self.behind(self._output(layer), when, depth + 1)
         if layer.method == "TimeDistributed":
             return self._expanded(layer.argument(0, "layer"), when, depth + 1)
         return Stack([layer], True)
 
-    def _sequential(self, model: Call, when: Event, depth: int) -> Stack:
-        members = [] if model.argument(0, "layers") is None else self._listed(model.argument(0, "layers"), when)
+    def _sequential(self, model: Value, built: Call, when: Event, depth: int) -> Stack:
+        members = [] if built.argument(0, "layers") is None else self._listed(built.argument(0, "layers"), when)
         for change in sorted(self._changes.get(model, ()), key=lambda call: call.order):
             if change.order <= when.order and not exclusive(change, when):
                 happens = _happens(change, when)
@@ -217,6 +127,12 @@ class Models:
         if changes and (changes[-1].method != "append" or not _happens(changes[-1], when)):
             return [None]
         return [None, *listed.items[-1:]]
+
+
+def _is_plain_sequential(model: Instance) -> bool:
+    return any(
+        base.endswith(".Sequential") and base.startswith("keras.") for base in model.cls.library_bases
+    ) and not model.cls.find("call")
 
 
 def _happens(change: Call, when: Event) -> bool | None:

@@ -3,19 +3,27 @@
 import ast
 from collections.abc import Iterator
 from itertools import islice
+from typing import TypeGuard
 
 from mllint.diagnostic import Diagnostic, Severity
+from mllint.edits import Fix, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import UNKNOWN, constant, same
 from mllint.facts.context import Invocation, Loop, exclusive, frames
-from mllint.facts.data_lineage import is_written_to, keys_of, rows_of
+from mllint.facts.data_batches import unbatched
+from mllint.facts.data_lineage import rows_of
 from mllint.facts.data_names import label_of, says_held_out
+from mllint.facts.data_overlap import are_same_rows, is_slice_of, reshuffling_before_split
 from mllint.facts.data_parts import part_of
-from mllint.facts.data_uses import PREDICTING, Use, uses
-from mllint.facts.flow import ancestors, users
+from mllint.facts.data_uses import INPUT_KEYWORDS, PREDICTING, Use, uses
+from mllint.facts.data_writes import is_written_to
+from mllint.facts.flow import ancestors, descendants, users
+from mllint.facts.spelling import argument_text
 from mllint.facts.values import Call, Const, Event, Seq, Store, Value
 from mllint.rule import Rule
 
+_FOLLOWED = 40
+_STILL_PREDICTIONS = ("argmax", "astype", "round", "ravel", "flatten", "reshape", "squeeze", "where")
 _TRAINERS = (("train_dataset", "eval_dataset"), ("train_dataloaders", "val_dataloaders"))
 
 
@@ -27,6 +35,7 @@ class EvaluateOnTrain(Rule):
     id = "evaluate-on-train"
     severity = Severity.WARNING
     advice = "Evaluate on rows that were put aside before training."
+    fixes = Safety.REVIEW
     leaves_alone = "A score on the training data that is not called a test or validation score."
 
     setup = """
@@ -87,6 +96,35 @@ class EvaluateOnTrain(Rule):
       + val_loss = evaluate(model, other)
         train_loss = evaluate(model, loader)
         """,
+        """
+        import tensorflow as tf
+      - rows = tf.data.Dataset.from_tensor_slices((X, y)).shuffle(1000)
+      + rows = tf.data.Dataset.from_tensor_slices((X, y)).shuffle(1000, reshuffle_each_iteration=False)
+        model.fit(rows.take(800).batch(32), validation_data=rows.skip(800).batch(32))
+        """,
+        """
+        import keras
+        train = keras.utils.image_dataset_from_directory("images/train")
+      - valid = keras.utils.image_dataset_from_directory("images/train", shuffle=False)
+      + valid = keras.utils.image_dataset_from_directory("images/valid", shuffle=False)
+        model.fit(train, validation_data=valid)
+        """,
+        """
+      - model.fit(X[:800], y[:800], validation_data=(X[:200], y[:200]))
+      + model.fit(X[:800], y[:800], validation_data=(X[800:], y[800:]))
+        """,
+        """
+        def accuracy(model, X, y):
+            return accuracy_score(y, model.predict_proba(X)[:, 1] > 0.5)
+        model = SVC().fit(X_train, y_train)
+      - test_score = accuracy(model, X_train, y_train)
+      + test_score = accuracy(model, X_test, y_test)
+        """,
+        """
+      - X_valid, y_valid = X_train.copy(), y_train.copy()
+      + X_valid, y_valid = X_test.copy(), y_test.copy()
+        print(SVC().fit(X_train, y_train).score(X_valid, y_valid))
+        """,
     ]
     accepted = [
         """
@@ -104,12 +142,28 @@ class EvaluateOnTrain(Rule):
         model.fit(archive["train"], y_train, validation_data=(archive["valid"], y_test))
         model.fit(archive["2023"], y_train, validation_data=(archive["2024"], y_test))
         """,
+        """
+        def report(model, X_test, y_test):
+            test_score = model.score(X_test, y_test)
+            return test_score
+        on_training = report(SVC().fit(X_train, y_train), X_train, y_train)
+        """,
+        """
+        import keras
+        train = keras.utils.image_dataset_from_directory("images", validation_split=0.2, subset="training")
+        valid = keras.utils.image_dataset_from_directory("images", validation_split=0.2, subset="validation")
+        model.fit(train, validation_data=valid)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for use in uses(facts):
             if use.training and (message := _fault(facts, use, use.training)):
                 yield self.report(use.call, message, related={} if use.validates else {"the fit": use.training.call})
+            elif use.training and (shuffle := reshuffling_before_split(use.training.inputs, use.inputs)):
+                message = "this shuffles anew in each epoch, so `take` and `skip` put every row on both sides"
+                fix = Fix.review("Shuffle only once", SetArgument(shuffle, "reshuffle_each_iteration", "False", 2))
+                yield self.report(shuffle, message, fix=fix, related={"the evaluation": use.call})
         for call in facts.named("Trainer", "Seq2SeqTrainer", "SFTTrainer", "fit"):
             for train, held_out in _TRAINERS:
                 if train in call.kwargs and call.kwargs[train] is call.kwargs.get(held_out) and _is_data(call, train):
@@ -169,20 +223,24 @@ def _is_data(call: Call, keyword: str) -> bool:
 
 
 def _fault(facts: Facts, use: Use, training: Use) -> str | None:
-    rows = rows_of(training.inputs)
-    if isinstance(rows, Const | Seq) or is_written_to(facts, use.inputs):
+    if is_written_to(facts, unbatched(use.inputs)[0]):
         return None
     scores = _scores(facts, use)
-    if rows_of(use.inputs) is rows and keys_of(use.inputs) == keys_of(training.inputs):
+    is_same = are_same_rows(use.inputs, training.inputs)
+    if is_same or is_slice_of(use.inputs, training.inputs):
         if use.validates:
-            return "the validation data is the training data"
-        labels = " ".join(map(label_of, (*scores, *_shown(facts, scores))))
-        if says_held_out(labels):
+            return f"the validation data is {'' if is_same else 'a part of '}the training data"
+        if scores and says_held_out(" ".join(_labels(facts, use, scores))):
             return "this score is presented as a held-out one, but comes from the training data"
         return None
-    part = part_of(use.inputs)
-    if part and part.held_out and scores and any(same(rows_of(whole), rows) for whole in part.split.args):
-        return "the model was fitted on all the rows, including the held-out ones that it is scored on here"
+    part, rows = part_of(use.inputs), rows_of(training.inputs)
+    if part and part.held_out and scores and not isinstance(rows, Const | Seq):
+        is_whole = any(same(rows_of(whole), rows) for whole in part.split.args)
+        return (
+            "the model was fitted on all the rows, including the held-out ones that it is scored on here"
+            if is_whole
+            else None
+        )
     return None
 
 
@@ -190,16 +248,29 @@ def _scores(facts: Facts, use: Use) -> list[Event]:
     """The call itself if it gives a score, or else the metrics that are computed from its predictions."""
     if use.call.method not in PREDICTING:
         return [use.call]
-    consumers = users(facts).get(use.call, ())
-    return [user for user in consumers if isinstance(user, Call) and user.name.startswith("sklearn.metrics.")]
+    return list(filter(_is_metric, islice(descendants(facts, use.call, _ends_prediction), _FOLLOWED)))
 
 
-def _shown(facts: Facts, scores: list[Event]) -> Iterator[Event]:
-    """The statements that print the scores, or a part of them."""
+def _is_metric(value: Value) -> TypeGuard[Call]:
+    return isinstance(value, Call) and value.name.startswith("sklearn.metrics.")
+
+
+def _ends_prediction(value: Value) -> bool:
+    return isinstance(value, Seq) or (isinstance(value, Call) and value.method not in _STILL_PREDICTIONS)
+
+
+def _labels(facts: Facts, use: Use, scores: list[Event]) -> Iterator[str]:
+    """What the scores are called where they are made, stored and printed; and what their data was named."""
+    yield from map(label_of, scores)
+    yield from (label_of(frame.call) for frame in frames(use.call, Invocation))
     pending: list[Value] = list(scores)
-    for value in islice(pending, 40):
+    for value in islice(pending, _FOLLOWED):
         for user in users(facts).get(value, ()):
             if isinstance(user, Call) and user.method in ("print", "info"):
-                yield user
+                yield label_of(user)
             elif not isinstance(user, Store | Seq):
                 pending.append(user)
+    given = argument_text(use.call, 0, *INPUT_KEYWORDS)
+    is_assigned = any(isinstance(user, Store) and user.key == given for user in users(facts).get(use.inputs, ()))
+    if is_assigned and says_held_out(given) and use.training and use.training.labels:
+        yield given

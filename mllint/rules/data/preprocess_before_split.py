@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
-from mllint.facts.data_fitting import ENCODERS, Fitting, Split, fitting_behind, splits
-from mllint.facts.data_lineage import is_row_slice, lineage, rows_of, step_back
-from mllint.facts.data_parts import Part, part_of
+from mllint.facts.data_fitting import ENCODERS, Fitting, fitting_behind
+from mllint.facts.data_lineage import is_row_slice, rows_of, step_back
+from mllint.facts.data_parts import is_held_out, part_of
+from mllint.facts.data_splits import Split, learned_before, splits
+from mllint.facts.data_writes import lineage
 from mllint.facts.flow import users
-from mllint.facts.values import Call, Value
+from mllint.facts.values import Call, Op, Value
 from mllint.rule import Rule
 
 
@@ -22,8 +24,8 @@ class PreprocessBeforeSplit(Rule):
     severity = Severity.WARNING
     advice = "Split first and fit on the training part only, or cross-validate a `Pipeline` that holds the step."
     leaves_alone = (
-        "Pipelines, label and one-hot encoders, and transforms that learn nothing. Where a test set has already been "
-        "put aside and only the tuning is affected, the finding is info."
+        "Pipelines, label and one-hot encoders, and transforms that learn nothing or see one sample at a time. Where a "
+        "test set has already been put aside and only the tuning is affected, the finding is info."
     )
 
     setup = """
@@ -72,6 +74,41 @@ class PreprocessBeforeSplit(Rule):
       - series = (series - series.mean()) / (series.std() + 1e-8)
         train, test = series[:cut, :], series[cut:, :]
         """,
+        """
+      - X = (X - X.min(axis=0)) / (X.max(axis=0) - X.min(axis=0))
+        train = X.sample(frac=0.8)
+        test = X.drop(train.index)
+        """,
+        """
+      - frame["rate"] = frame["city"].map(frame.groupby("city")["sold"].mean())
+        scores = cross_val_score(SVC(), frame.drop(columns="sold"), frame["sold"])
+        """,
+        """
+        X_train, X_test = train_test_split(X)
+      - mean = X.mean(axis=0)
+      + mean = X_train.mean(axis=0)
+        X_train, X_test = X_train - mean, X_test - mean
+        """,
+        """
+        def filled(frame):
+      -     return frame.fillna({"age": frame["age"].median()})
+      +     return frame.fillna({"age": 0})
+        train, test = train_test_split(pd.read_csv("people.csv").pipe(filled).set_index("id"))
+        """,
+        """
+      - X = X.loc[:, SelectKBest(k=20).fit(X, y).get_support()]
+        scores = cross_val_score(SVC(), X, y)
+        """,
+        """
+        train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
+      - scaler = StandardScaler().fit(pd.concat([train, test]))
+      + scaler = StandardScaler().fit(train)
+        train, test = scaler.transform(train), scaler.transform(test)
+        """,
+        """
+      - frame = frame[["age", "pay"]].apply(lambda column: column / column.std())
+        train, test = train_test_split(frame)
+        """,
     ]
     accepted = [
         """
@@ -97,6 +134,18 @@ class PreprocessBeforeSplit(Rule):
         window = (window - window.mean()) / window.std()
         context, horizon = window[:96], window[96:]
         """,
+        """
+        images = [(image - image.mean()) / image.std() for image in map(read, files)]
+        for row in range(len(X)):
+            X[row] = X[row] / X[row].std()
+        train, test, X_train, X_test = train_test_split(images, X)
+        """,
+        """
+        frame["usual"] = frame.groupby("city")["age"].transform("mean")
+        frame["trend"] = frame["price"] - frame["price"].rolling(20).mean()
+        frame["wave"] = frame["wave"].apply(lambda wave: wave / wave.std())
+        scores = cross_val_score(SVC(), frame.drop(columns="sold"), frame["sold"])
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -106,36 +155,48 @@ class PreprocessBeforeSplit(Rule):
     def _before_splits(self, facts: Facts) -> Iterator[Diagnostic]:
         settled: set[ast.stmt] = set()  # By statement, so that `(x - mean) / std` is one finding.
         for split in splits(facts):
-            for value in (value for data in split.data for value in lineage(facts, data, split.event)):
-                fitting = fitting_behind(facts, value)
-                if fitting is None or fitting.name in ENCODERS or fitting.event.statement in settled:
+            for fitting in learned_before(facts, split):
+                if fitting.event.statement in settled:
                     continue
-                if (step := step_back(value)) and _covers(fitting.data, step.source):
-                    is_mild = _is_mild(facts, fitting, split)
-                    if not is_mild or part_of(fitting.data):
-                        settled.add(fitting.event.statement)
-                    yield self.report(
-                        fitting.event,
-                        f"{fitting.subject} learns from all the rows before {split.name}",
-                        severity=Severity.INFO if is_mild else None,
-                        related={split.name: split.event},
-                    )
+                is_mild = _is_mild(facts, fitting, split)
+                if not is_mild or part_of(fitting.data):
+                    settled.add(fitting.event.statement)
+                yield self.report(
+                    fitting.event,
+                    f"{fitting.subject} learns from all the rows before {split.name}",
+                    severity=Severity.INFO if is_mild else None,
+                    related={split.name: split.event},
+                )
 
     def _after_splits(self, facts: Facts) -> Iterator[Diagnostic]:
-        for value in facts.method_calls("transform", "fillna"):
-            fitting, step = fitting_behind(facts, value), step_back(value)
-            part = part_of(step.source) if fitting and step and fitting.name not in ENCODERS else None
-            if fitting and part and part.held_out and _has_both_sides(facts, fitting, part):
-                message = f"{fitting.subject} learns from the rows on both sides of the split"
-                yield self.report(fitting.event, message, related={"the split": part.split})
+        settled: set[Value] = set()
+        arithmetic = facts.of_kind(Op) if splits(facts) else []
+        for value in (*facts.method_calls("transform", "fillna"), *arithmetic):
+            fitting = fitting_behind(facts, value)
+            step = step_back(value) if fitting and fitting.name not in ENCODERS else None
+            is_new = fitting and (fitting.transformer or fitting.data not in settled)
+            if fitting and step and is_new and _has_both_sides(facts, fitting, step.source):
+                settled.add(fitting.data)
+                part = part_of(step.source)
+                yield self.report(
+                    fitting.event,
+                    f"{fitting.subject} learns from the rows on both sides of the split",
+                    severity=Severity.INFO if part_of(fitting.data) else None,
+                    related={"the split": part.split} if part else {},
+                )
 
 
-def _has_both_sides(facts: Facts, fitting: Fitting, part: Part) -> bool:
-    """Whether the fit is on what was split, or on the two parts joined again."""
-    if any(_covers(fitting.data, whole) for whole in part.split.args):
+def _has_both_sides(facts: Facts, fitting: Fitting, transformed: Value) -> bool:
+    """Whether one side is transformed by a fit on what was split, or on the two sides joined again."""
+    part = part_of(transformed)
+    if part and any(_covers(fitting.data, whole) for whole in part.split.args):
         return True
-    parts = {part_of(value) for value in lineage(facts, fitting.data, fitting.event)}
-    return {part, part._replace(held_out=False)} <= parts
+    if _covers(fitting.data, transformed) or not is_held_out(transformed):
+        return False
+    joined = [*lineage(facts, fitting.data, fitting.event)]
+    if part:
+        return {part, part._replace(held_out=False)} <= {*map(part_of, joined)}
+    return rows_of(transformed) in joined and any(is_held_out(value) is False for value in joined)
 
 
 def _covers(fitted: Value, transformed: Value) -> bool:

@@ -8,11 +8,14 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.context import exclusive
-from mllint.facts.data_fitting import SCALERS, Fitting, fits, fitting_behind
-from mllint.facts.data_lineage import lineage, rows_of
-from mllint.facts.data_parts import is_held_out, part_of
+from mllint.facts.data_fitting import ENCODERS, SCALERS, Fitting, fits, fitting_behind
+from mllint.facts.data_lineage import rows_of
+from mllint.facts.data_parts import are_opposite, is_held_out, part_of
 from mllint.facts.data_uses import Use, uses
-from mllint.facts.values import Call
+from mllint.facts.data_writes import lineage
+from mllint.facts.flow import users
+from mllint.facts.spelling import spell
+from mllint.facts.values import Attr, Call
 from mllint.rule import Rule
 
 _LOOK_BACK = 30
@@ -27,7 +30,9 @@ class RefitOnTest(Rule):
     severity = Severity.ERROR
     advice = "Fit once, on the training data, and only `transform` the rest."
     fixes = Safety.REVIEW
-    leaves_alone = "t-SNE and other projections that are only plotted. A label encoder that is fitted again is info."
+    leaves_alone = (
+        "t-SNE and other projections that are only plotted. A label encoder or a fill that is fitted again is info."
+    )
 
     setup = """
         import pandas as pd
@@ -73,6 +78,28 @@ class RefitOnTest(Rule):
       -     test = scaler.fit_transform(frames["test"][columns])
       +     test = scaler.transform(frames["test"][columns])
         """,
+        """
+        X_train, rest = train_test_split(X)
+        X_valid, X_test = train_test_split(rest)
+        scaler = StandardScaler()
+        X_train = scaler.fit_transform(X_train)
+      - X_valid = scaler.fit_transform(X_valid)
+      - X_test = StandardScaler().fit_transform(X_test)
+      + X_valid = scaler.transform(X_valid)
+      + X_test = scaler.transform(X_test)
+        """,
+        """
+        X_train, X_test, y_train, y_test = train_test_split(X, y)
+        model = SVC().fit(X_train / X_train.std(axis=0), y_train)
+      - print(model.score(X_test / X_test.std(axis=0), y_test))
+      + print(model.score(X_test / X_train.std(axis=0), y_test))
+        """,
+        """
+        X_train, X_test = train_test_split(X)
+      - scaler = StandardScaler().fit(X_test)
+      + scaler = StandardScaler().fit(X_train)
+        X_train, X_test = scaler.transform(X_train), scaler.transform(X_test)
+        """,
     ]
     accepted = [
         """
@@ -97,15 +124,24 @@ class RefitOnTest(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        by_hand: set[ast.stmt] = set()  # So that `(x - mean) / std` is one finding.
         for first, again in (*_by_side(facts), *_by_use(facts)):
-            is_for_labels = again.name.startswith(("Label", "MultiLabel"))
+            if again.transformer is None and again.event.statement in by_hand:
+                continue
+            by_hand.add(again.event.statement)
+            is_mild = again.name.startswith(("Label", "MultiLabel")) or again.name.endswith(" fill")
             yield self.report(
                 again.event,
-                f"`{again.name}` is fitted again, on the data that the model is evaluated on",
+                f"{again.subject} is fitted again, on the data that the model is evaluated on",
                 fix=_fix(facts, first, again),
-                severity=Severity.INFO if is_for_labels else None,
+                severity=Severity.INFO if is_mild else None if again.transformer else Severity.WARNING,
                 related={} if first.event.node is again.event.node else {"the fit on the training data": first.event},
             )
+        for call in facts.method_calls("transform"):
+            fitting = fitting_behind(facts, call)
+            if fitting and call.args and fitting.name not in ENCODERS and are_opposite(call.args[0], fitting.data):
+                message = f"{fitting.subject} is fitted on the held-out data, and then applied to the training data"
+                yield self.report(fitting.event, message, related={"applied here": call})
 
 
 def _by_side(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
@@ -121,9 +157,9 @@ def _by_side(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
 def _is_repeated_by(first: Fitting, again: Fitting) -> bool:
     """A second scaler counts as much as the same one, but a second projection may just be for a plot."""
     is_same = first.transformer is again.transformer or (first.name == again.name and first.name in SCALERS)
-    one, other = part_of(first.data), part_of(again.data)
-    is_other_side = one == other._replace(held_out=False) if other else is_held_out(first.data) is False
-    return is_same and is_other_side and not exclusive(first.event, again.event)
+    is_other_side = are_opposite(first.data, again.data) if part_of(again.data) else is_held_out(first.data) is False
+    is_extended = first.name == "Tokenizer"  # A second `fit_on_texts` adds to the vocabulary.
+    return is_same and not is_extended and is_other_side and not exclusive(first.event, again.event)
 
 
 def _by_use(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
@@ -138,24 +174,31 @@ def _by_use(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
 
 
 def _fittings(facts: Facts, use: Use) -> list[Fitting]:
-    found = (fitting_behind(facts, value) for value in lineage(facts, use.inputs, use.call)) if fits(facts) else ()
-    return [fitting for fitting in found if fitting and fitting.transformer]
+    found = (fitting_behind(facts, value) for value in lineage(facts, use.inputs, use.call))
+    return [fitting for fitting in found if fitting and (fitting.transformer or is_held_out(fitting.data) is not None)]
 
 
 def _fix(facts: Facts, first: Fitting, again: Fitting) -> Fix | None:
-    """Only where the transformer still holds the training fit at that moment."""
-    call, own = again.event, fits(facts)[again.transformer] if again.transformer else []
+    """Only where the first transformer still holds the training fit at that moment."""
+    call = again.event
     if not isinstance(call, Call) or not isinstance(call.node, ast.Call) or call.node is first.event.node:
         return None
-    between = own[own.index(first) + 1 : own.index(again)] if first in own else None
-    if between is None or not all(is_held_out(fit.data) for fit in between):
+    own = fits(facts)[first.transformer] if first.transformer else []
+    between = (fit for fit in own if first.event.order < fit.event.order < call.order)
+    if not own or not all(is_held_out(fit.data) for fit in between):
         return None
-    if call.method == "fit":
-        return (
-            Fix.review("Remove the second fit", Remove(Place(call.source, call.statement))) if call.discarded else None
-        )
+    is_same = first.transformer is again.transformer
+    if call.method != "fit_transform":
+        removal = Remove(Place(call.source, call.statement))
+        return Fix.review("Remove the second fit", removal) if is_same and call.discarded else None
     method = Place(call.source, call.node.func)
-    edits: list[Edit] = [Replace(method, method.text.removesuffix("fit_transform") + "transform")]
+    holder: str | None = method.text.removesuffix(".fit_transform")
+    if not is_same and again.transformer:
+        has_other_uses = any(
+            isinstance(user, Call | Attr) and user is not call for user in users(facts)[again.transformer]
+        )
+        holder = None if has_other_uses else spell(facts, first.transformer, call)
+    edits: list[Edit] = [Replace(method, f"{holder}.transform")]
     if len(call.inputs) > 1:
         edits.append(SetArgument(call, "y", None, 1))
-    return Fix.review("Use `transform`", *edits)
+    return Fix.review("Use `transform`", *edits) if holder else None

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.constants import truth
-from mllint.facts.data_fitting import splits
-from mllint.facts.data_lineage import lineage
 from mllint.facts.data_parts import part_of
+from mllint.facts.data_splits import splits
 from mllint.facts.data_uses import steps_of
+from mllint.facts.data_writes import lineage
 from mllint.facts.values import Call, Item, Value
 from mllint.rule import Rule
 

@@ -1,6 +1,5 @@
 """Features and labels are put in different orders."""
 
-import ast
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,18 +7,29 @@ from itertools import pairwise
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, Safety, SetArgument
 from mllint.facts import Facts
-from mllint.facts.constants import number
+from mllint.facts.constants import number, truth
 from mllint.facts.context import exclusive
+from mllint.facts.data_batches import image_generator
 from mllint.facts.data_lineage import history, source_of
 from mllint.facts.data_order import Shuffle, are_alike, may_be_shuffled, reorderings, shuffles_of
-from mllint.facts.flow import ancestors
-from mllint.facts.values import Event, Seq, Value
+from mllint.facts.data_splits import CROSS_VALIDATING
+from mllint.facts.data_uses import PREDICTING, uses
+from mllint.facts.flow import ancestors, descendants, users
+from mllint.facts.spelling import receiver_text
+from mllint.facts.values import Attr, Call, Event, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 
 _FEATURES = words("x xs data features images inputs samples")
 _LABELS = words("y ys label labels target targets masks")
-_STATE = {"numpy.random.shuffle": ("get_state", "set_state"), "random.shuffle": ("getstate", "setstate")}
+_LISTED = ("classes", "labels")
+_ON_PURPOSE = r"(?i)rand|perm|null|noise|fake|chance"
+# How to save the state of a source of random numbers, and how to put it back.
+_STATE = {
+    **dict.fromkeys(("numpy.random", "numpy.random.RandomState"), ("{}.get_state()", "{}.set_state(shuffle_state)")),
+    **dict.fromkeys(("random", "random.Random"), ("{}.getstate()", "{}.setstate(shuffle_state)")),
+    "numpy.random.default_rng": ("{}.bit_generator.state", "{}.bit_generator.state = shuffle_state"),
+}
 
 
 class ShuffleMisaligned(Rule):
@@ -31,7 +41,10 @@ class ShuffleMisaligned(Rule):
     severity = Severity.ERROR
     advice = "Draw one permutation and index both with it, or pass both to one call of `sklearn.utils.shuffle`."
     fixes = Safety.REVIEW
-    leaves_alone = "A shared permutation, the same seed for both, and a table that is shuffled before it is divided."
+    leaves_alone = (
+        "A shared permutation, the same seed for both, a table that is shuffled before it is divided, and a copy with "
+        "a name such as `y_random`."
+    )
 
     setup = """
         import numpy as np
@@ -75,6 +88,20 @@ class ShuffleMisaligned(Rule):
         from tensorflow.data import Dataset
       - pairs = Dataset.zip((inputs.shuffle(1000), targets.shuffle(1000)))
       + pairs = Dataset.zip((inputs, targets)).shuffle(1000)
+        """,
+        """
+        rng = np.random.default_rng(0)
+      + shuffle_state = rng.bit_generator.state
+        X = rng.permutation(X)
+      + rng.bit_generator.state = shuffle_state
+        y = rng.permutation(y)
+        """,
+        """
+        from keras.preprocessing.image import ImageDataGenerator
+        from sklearn.metrics import confusion_matrix
+      - images = ImageDataGenerator().flow_from_directory("test")
+      + images = ImageDataGenerator().flow_from_directory("test", shuffle=False)
+        print(confusion_matrix(images.classes, model.predict(images).argmax(axis=1)))
         """,
     ]
     accepted = [
@@ -122,6 +149,14 @@ class ShuffleMisaligned(Rule):
         first.shuffle(X)
         second.shuffle(y)
         """,
+        """
+        y_random = np.random.permutation(y)
+        baseline = SVC().fit(X, y_random)
+        """,
+        """
+        X = inputs.sample(first_key)
+        y = labels.sample(second_key)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -136,11 +171,40 @@ class ShuffleMisaligned(Rule):
                 related = {"the other shuffle": first.call, "where they are paired": at}
                 yield self.report(second.call, message, fix=_fix(first, second), related=related)
             elif (lone := odd[0] or odd[1]) and _is_in_order(facts, labels if odd[0] else inputs, lone[0]):
+                if _is_on_purpose(facts, inputs if odd[0] else labels):
+                    continue
                 message = "the features are shuffled, but not their labels"
                 message = message if odd[0] else "the labels are shuffled, but not their features"
                 yield self.report(
                     lone[0].call, message, severity=Severity.WARNING, related={"where they are paired": at}
                 )
+        for metric, flow in _scored_out_of_order(facts):
+            message = "this generator shuffles its images, but their predictions are compared with the labels in order"
+            is_trained_on = any(use.trains and use.inputs is flow for use in uses(facts))
+            fix = None if is_trained_on else Fix.review("Keep the order", SetArgument(flow, "shuffle", "False"))
+            yield self.report(flow, message, fix=fix, related={"where they are compared": metric})
+
+
+def _scored_out_of_order(facts: Facts) -> Iterator[tuple[Call, Call]]:
+    """`confusion_matrix(flow.classes, model.predict(flow))`: the labels are listed in the order of the files."""
+    for use in uses(facts):
+        flow = use.inputs
+        if use.call.method not in PREDICTING or not isinstance(flow, Call) or not image_generator(flow):
+            continue
+        shuffles = "shuffle" not in flow.kwargs or truth(flow.kwargs["shuffle"])
+        if not shuffles or flow.spread or len(flow.args) > 2 or flow.attrs:
+            continue
+        for metric in descendants(facts, use.call):
+            if isinstance(metric, Call) and metric.name.startswith("sklearn.metrics.") and metric.inputs:
+                listed = (source_of(given) for given in metric.inputs)
+                if any(isinstance(one, Attr) and one.base is flow and one.name in _LISTED for one in listed):
+                    yield metric, flow
+
+
+def _is_on_purpose(facts: Facts, shuffled: Value) -> bool:
+    """A permutation test or a baseline, which keeps the shuffled copy under a name that says so."""
+    stores = (user for user in users(facts).get(shuffled, ()) if isinstance(user, Store))
+    return any(isinstance(store.key, str) and re.search(_ON_PURPOSE, store.key) for store in stores)
 
 
 def _pairs(facts: Facts) -> Iterator[tuple[Event, Value, Value]]:
@@ -152,6 +216,9 @@ def _pairs(facts: Facts) -> Iterator[tuple[Event, Value, Value]]:
             arrays = list(first.items) if isinstance(first, Seq) and call.name.startswith("tensorflow.") else []
         if len(arrays) > 1 and arrays[0] and arrays[1] and not call.target:
             yield call, arrays[0], arrays[1]
+    for call in facts.named(*CROSS_VALIDATING):
+        if (inputs := call.argument(1, "X")) and (labels := call.argument(2, "y")):
+            yield call, inputs, labels
     # Two shuffles in a row are wrong wherever the arrays go next, if their names make a pair of them.
     for (first_at, name, one), (at, other_name, other) in pairwise(reorderings(facts)):
         is_next = first_at.scope is at.scope and first_at.statement is not at.statement and not exclusive(first_at, at)
@@ -198,14 +265,13 @@ def _fix(first: Shuffle, second: Shuffle) -> Fix | None:
     title = "Give both the same order"
     if one.name != other.name or one.node is other.node or one.scope is not other.scope:
         return None
-    if one.name in _STATE and first.in_place and isinstance(one.node, ast.Call) and one.context == other.context:
-        module = one.source.segment(one.node.func).rpartition(".")[0]
-        save, restore = _STATE[one.name]
-        edits = (
-            InsertBefore(one, f"shuffle_state = {module}.{save}()"),
-            InsertBefore(other, f"{module}.{restore}(shuffle_state)"),
-        )
-        return Fix.review(title, *edits) if module else None
+    origin = one.receiver.name if isinstance(one.receiver, Call) else one.name.rpartition(".")[0]
+    are_in_turn = one.context == other.context and one.statement is not other.statement
+    if origin in _STATE and are_in_turn and (one.method, one.receiver) == (other.method, other.receiver):
+        owner = receiver_text(one)
+        save, restore = (code.format(owner) for code in _STATE[origin])
+        edits = InsertBefore(one, f"shuffle_state = {save}"), InsertBefore(other, restore)
+        return Fix.review(title, *edits) if owner else None
     if one.name.startswith("sklearn.") or one.method == other.method == "sample":
         seed = number(one.kwargs.get("random_state")) or 0
         return Fix.review(title, *(SetArgument(call, "random_state", f"{seed:.0f}") for call in (one, other)))

@@ -7,11 +7,13 @@ from math import dist, isclose
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument, Unwrap
 from mllint.facts import Facts
-from mllint.facts.data_lineage import forms_of, is_written_to
+from mllint.facts.data_batches import image_generator, is_batched, unbatched
+from mllint.facts.data_lineage import forms_of
 from mllint.facts.data_parts import is_held_out, part_of
 from mllint.facts.data_torchvision import UNCHANGED, dataset_pairs, normalisation_of
 from mllint.facts.data_uses import INPUT_KEYWORDS, Use, uses
-from mllint.facts.data_values import INTEGER, Scale, image_generator, labels_of, pixel_source, scale_of, unbatched
+from mllint.facts.data_values import INTEGER, Scale, labels_of, pixel_source, scale_of
+from mllint.facts.data_writes import is_written_to
 from mllint.facts.spelling import spell
 from mllint.facts.values import Call, Op, Unknown, Value
 from mllint.rule import Rule
@@ -74,6 +76,18 @@ class TrainTestPreprocessSkew(Rule):
         train = datasets.CIFAR10("data", transform=T.Compose([T.RandomCrop(32), T.ToTensor(), normalise]))
       - test = datasets.CIFAR10("data", train=False, transform=T.ToTensor())
       + test = datasets.CIFAR10("data", train=False, transform=T.Compose([T.ToTensor(), T.Normalize([0.5], [0.25])]))
+        """,
+        """
+        train = keras.utils.image_dataset_from_directory("train").map(lambda x, y: (x / 255, y))
+      - valid = keras.utils.image_dataset_from_directory("valid")
+      + valid = keras.utils.image_dataset_from_directory("valid").map(lambda x, y: (x / 255, y))
+        model.fit(train.cache(), validation_data=valid)
+        """,
+        """
+        train, test, y_train, y_test = train_test_split(X, y)
+        model = SVC().fit(train / train.std(axis=0), y_train)
+      - print(model.score(test, y_test))
+      + print(model.score(test / train.std(axis=0), y_test))
         """,
     ]
     accepted = [
@@ -144,7 +158,8 @@ def _normalised(by: tuple[float, float]) -> str:
 
 def _told(scale: Scale) -> str:
     if scale.scalers:
-        return f"scaled by `{scale.scalers[0]}`"
+        name = scale.scalers[0]
+        return f"scaled by `{name}`" if name.isidentifier() else f"put through a {name}"
     size = f"divided by {1 / scale.factor:g}" if 0 < abs(scale.factor) < 1 else f"multiplied by {scale.factor:g}"
     shift = f"shifted by {scale.offset:g}"
     return " and ".join([size] * (scale.factor != 1) + [shift] * bool(scale.offset)) or "not rescaled"
@@ -160,7 +175,7 @@ def _match(facts: Facts, use: Use, trained: Scale, given: Scale) -> Fix | None:
     if generators[0] and generators[1] and not trained.steps:
         rescale = generators[0].argument_node(None, "rescale")
         edit = SetArgument(generators[1], "rescale", generators[0].source.segment(rescale)) if rescale else None
-    elif len(trained.steps) == 1 and not any(generators) and unbatched(use.inputs)[0] is use.inputs:
+    elif len(trained.steps) == 1 and not any(generators) and not is_batched(use.inputs):
         node, code = _input_node(use), _as_template(facts, trained, use.call)
         edit = Replace(Place(use.call.source, node), code) if node and code else None
     return Fix.review("Rescale it as the training data is", edit) if edit else None
@@ -175,7 +190,7 @@ def _input_node(use: Use) -> ast.expr | None:
 
 def _as_template(facts: Facts, trained: Scale, at: Call) -> str | None:
     step = trained.steps[0].value
-    if isinstance(step, Op) and not trained.offset:
+    if isinstance(step, Op) and not trained.offset and not trained.scalers:
         return f"$ / {1 / trained.factor:g}" if abs(trained.factor) < 1 else f"$ * {trained.factor:g}"
     if isinstance(step, Call) and step.receiver and step.order < at.order:
         name = spell(facts, step.receiver, at)

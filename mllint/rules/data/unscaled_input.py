@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertAfter, Safety, SetArgument
 from mllint.facts import Facts, derived
-from mllint.facts.context import between
-from mllint.facts.data_lineage import is_written_to
+from mllint.facts.context import With, between, frames
+from mllint.facts.data_batches import image_generator, unbatched
 from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import uses
-from mllint.facts.data_values import image_generator, pixel_source, scale_of, unbatched
-from mllint.facts.keras_models import Stack, has_weights, is_passive, models, uses_keras
-from mllint.facts.values import Call, Item, Op, Store, Value
+from mllint.facts.data_values import pixel_source, scale_of
+from mllint.facts.data_writes import is_written_to
+from mllint.facts.keras_layers import Stack, has_weights, is_passive, uses_keras
+from mllint.facts.keras_models import models
+from mllint.facts.values import Call, Item, Op, Seq, Store, Value
 from mllint.rule import Rule
 
 _UNPACKING_EVENTS = 16
@@ -57,6 +59,22 @@ class UnscaledInput(Rule):
       + for x, y in DataLoader(TensorDataset(digits.data / 255, digits.targets)):
             scores = model(x)
         """,
+        """
+        import cv2
+        import keras
+        import numpy as np
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.out = keras.layers.Dense(10)
+            def call(self, images):
+                return self.out(keras.layers.Flatten()(images))
+      - x = np.array([cv2.resize(cv2.imread(path), (64, 64)) for path in paths])
+      + x = np.array([cv2.resize(cv2.imread(path), (64, 64)) / 255 for path in paths])
+        model = Net()
+        model.compile("adam", "mse")
+        model.fit(x, y)
+        """,
     ]
     accepted = [
         """
@@ -93,21 +111,35 @@ class UnscaledInput(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         message = "the model is given raw pixel values from 0 to 255"
-        for use in uses(facts) if uses_keras(facts) else ():
-            loaded = _raw_pixels(facts, use.inputs) if use.trains else None
-            stacks = list(models(facts).outputs(use.model, use.call).values()) if loaded else []
+        reported: set[Call] = set()
+        for call, model, inputs in _keras_training(facts):
+            loaded = _raw_pixels(facts, inputs)
+            stacks = list(models(facts).outputs(model, call).values()) if loaded and loaded not in reported else []
             if loaded and stacks and all(map(_starts_with_weights, stacks)):
+                reported.add(loaded)
                 fix = _fix_generators(facts) if image_generator(loaded) else _fix_arrays(facts, loaded)
-                yield self.report(use.call, message, fix=fix, related={"the images": loaded})
+                yield self.report(call, message, fix=fix, related={"the images": loaded})
         for call in facts.calls if "torchvision" in facts.libraries else ():
             if call.args and _is_torch_weights(call.callee) and (loaded := _raw_pixels(facts, call.args[0])):
                 yield self.report(loaded, f"{message}: `.data` skips the transforms", related={"the first layer": call})
 
 
-def _raw_pixels(facts: Facts, inputs: Value) -> Call | None:
+def _keras_training(facts: Facts) -> Iterator[tuple[Call, Value, Value]]:
+    """Each fit, and each call under a gradient tape, with its model and its inputs."""
+    if uses_keras(facts):
+        yield from ((use.call, use.model, use.inputs) for use in uses(facts) if use.trains)
+        for call in facts.calls if facts.named("GradientTape") else ():
+            if call.args and frames(call, With):
+                yield call, call.callee, call.args[0]
+
+
+def _raw_pixels(facts: Facts, inputs: Value, depth: int = 0) -> Call | None:
     scale = scale_of(inputs)
-    loaded = pixel_source(scale.source) if scale and scale.factor == 1 and not scale.steps else None
-    return loaded if loaded and not is_written_to(facts, unbatched(inputs)[0]) else None
+    if not scale or scale.factor != 1 or scale.steps or is_written_to(facts, unbatched(inputs)[0]):
+        return None
+    if isinstance(scale.source, Seq) and len(scale.source.items) == 1 and depth < 2:  # A list that a loop fills.
+        return _raw_pixels(facts, scale.source.items[0], depth + 1)
+    return pixel_source(scale.source)
 
 
 def _is_torch_weights(layer: Value | None) -> bool:

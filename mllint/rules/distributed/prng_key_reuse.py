@@ -9,13 +9,13 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import AddImport, Edit, Fix, InsertBefore, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Invocation, Loop, exclusive, frames, innermost_loop, lift, root_of
-from mllint.facts.jax_state import Draw, argument_nodes, draws, stale_in
+from mllint.facts.jax_state import Draw, argument_nodes, draws, loop_variable, stale_in
 from mllint.facts.scopes import Scope
 from mllint.facts.spelling import spell_library
-from mllint.facts.values import Call, Choice, Event, Value
+from mllint.facts.values import Call, Choice, Const, Event, Value
 from mllint.rule import Rule
 
-_ON_PURPOSE = r"(?i)(?<![a-z])(eval|evaluate|evaluation|val|valid|validate|validation|test|fixed)(?![a-z])"
+_ON_PURPOSE = r"(?i)(?<![a-z])(eval|evaluate|evaluation|val|valid|validate|validation|test|fixed|fake|dummy)(?![a-z])"
 _ONE_LINE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 
 
@@ -28,7 +28,7 @@ class PrngKeyReuse(Rule):
     severity = Severity.WARNING
     advice = "Split the key before each use, or derive one with `jax.random.fold_in(key, step)`."
     fixes = Safety.REVIEW
-    leaves_alone = "`fold_in`, uses in different branches, and noise that is held fixed for evaluation."
+    leaves_alone = "`fold_in`, uses in different branches, dummy inputs, and noise that is held fixed for evaluation."
 
     setup = """
         import jax
@@ -64,6 +64,21 @@ class PrngKeyReuse(Rule):
       +     key, subkey = jax.random.split(key)
             noise = jax.random.normal(subkey, (8,))
         """,
+        """
+        for epoch in range(10):
+      -     order = jax.random.permutation(jax.random.key(0), 100)
+      +     order = jax.random.permutation(jax.random.key(epoch), 100)
+        """,
+        """
+        class Sampler:
+            def __init__(self, seed):
+                self.key = jax.random.key(seed)
+            def run(self):
+                for batch in batches:
+      -             noise = jax.random.normal(self.key, (8,))
+      +             self.key, subkey = jax.random.split(self.key)
+      +             noise = jax.random.normal(subkey, (8,))
+        """,
     ]
     accepted = [
         """
@@ -94,27 +109,46 @@ class PrngKeyReuse(Rule):
         for epoch in range(10):
             show(decode(jax.random.normal(eval_key, (8,))))
         """,
+        """
+        for width in (64, 128):
+            weights = jax.random.normal(jax.random.key(0), (width,))
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         used: dict[Value, list[Call]] = {}
         for draw in draws(facts):
             call, key = draw
-            if isinstance(key, Choice) or _is_on_purpose(draw):
+            if isinstance(key, Choice) or call.discarded or _is_on_purpose(draw):
                 continue
             earlier = [other for other in used.get(key, [])[-8:] if _both_happen(other, call)]
             used.setdefault(key, []).append(call)
             if earlier:
                 scope = _shared_scope(earlier[-1], call)
                 first, second = lift(earlier[-1], scope) or earlier[-1], lift(call, scope) or call
-                fix = _fix(first, key, None)
-                # Splitting a used key is against JAX's rules, but repeats no draw.
-                severity = Severity.INFO if call.method == "split" != earlier[-1].method else None
+                fix = None if stale_in(facts, key, call) else _fix(first, key, None)
+                severity = Severity.INFO if _repeats_no_draw(earlier[-1], call) else None
                 message, related = "this key has been used before", {"its last use": first}
                 yield self.report(second, message, fix=fix, severity=severity, related=related)
             elif loop := stale_in(facts, key, call):
                 at = lift(call, loop.scope) or call
                 yield self.report(at, "every round of the loop uses the same key", fix=_fix(at, key, loop))
+            elif isinstance(key, Call) and _is_seeded_every_step(key):
+                yield self.report(key, "every round of the loop makes the same key from the same seed")
+
+
+def _repeats_no_draw(first: Call, second: Call) -> bool:
+    """Splitting a used key is against JAX's rules, but different functions then go their own ways with its parts."""
+    are_apart = first.scope is not second.scope and first.node is not second.node
+    return second.method == "split" != first.method or (are_apart and first.method == "split")
+
+
+def _is_seeded_every_step(key: Call) -> bool:
+    loop, seed = innermost_loop(key), key.argument(0, "seed")
+    if loop is None or key.name not in ("jax.random.key", "jax.random.PRNGKey") or not isinstance(seed, Const):
+        return False
+    is_default = seed.node is not key.argument_node(0, "seed") and key.scope is not loop.scope
+    return not is_default and bool(re.search(r"epoch|step|batch", loop_variable(loop)))
 
 
 def _both_happen(first: Call, second: Call) -> bool:
@@ -143,7 +177,8 @@ def _fix(use: Event, key: Value, loop: Loop | None) -> Fix | None:
     if len(nodes) != 1 or not isinstance(use.statement, _ONE_LINE) or in_comprehension or is_lambda:
         return None
     name = ast.unparse(nodes[0])
-    if not isinstance(nodes[0], ast.Name) or name not in use.scope.names or (loop and loop.scope is not use.scope):
+    is_own = name in use.scope.names and not (loop and loop.scope is not use.scope)
+    if not is_own and not (name.startswith("self.") and name[5:].isidentifier() and _is_mutable(use.scope)):
         return None
     candidates = (f"subkey{number if number > 1 else ''}" for number in count(1))
     fresh = next(each for each in candidates if each not in use.source.text)
@@ -151,3 +186,9 @@ def _fix(use: Event, key: Value, loop: Loop | None) -> Fix | None:
     edits: list[Edit] = [] if split else [AddImport(use, "import jax")]
     edits.append(InsertBefore(use, f"{name}, {fresh} = {split or 'jax.random.split'}({name})"))
     return Fix.review("Split the key first", *edits, Replace(Place(use.source, nodes[0]), fresh))
+
+
+def _is_mutable(scope: Scope) -> bool:
+    """The modules of Flax and Equinox are frozen, so only an object of a plain class can keep a new key."""
+    owner = scope.function.owner if scope.function else None
+    return owner is not None and not owner.library_bases and not owner.node.decorator_list

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, Place, Replace, Safety
+from mllint.edits import Fix, InsertAfter, Place, Replace, Safety
 from mllint.facts import Facts, derived
-from mllint.facts.context import innermost_loop, lift
+from mllint.facts.context import Loop, frames, innermost_loop, lift
 from mllint.facts.flow import users
-from mllint.facts.jax_state import Update, argument_nodes, stale_in, updates, uses_jax
+from mllint.facts.jax_state import Update, argument_nodes, loop_variable, stale_in, updates, uses_jax
 from mllint.facts.values import Attr, Call, Event, Item, Seq, Store, Value
 from mllint.rule import Rule
 
@@ -69,6 +69,23 @@ class UpdateDiscarded(Rule):
       +     steps, state = optimizer.update(grads, state)
             return optax.apply_updates(params, steps), state
         """,
+        """
+        def descend(weights, batch):
+            return jax.tree.map(lambda w, g: w - 0.1 * g, weights, jax.grad(loss)(weights, batch))
+        for batch in batches:
+            trained = descend(params, batch)
+      +     params = trained
+        report(trained)
+        """,
+        """
+        def run_epoch(train_state):
+            for batch in batches:
+                train_state = train_state.apply_gradients(grads=gradients(train_state.params, batch))
+            return train_state
+        for epoch in range(10):
+      -     run_epoch(state)
+      +     state = run_epoch(state)
+        """,
     ]
     accepted = [
         """
@@ -92,6 +109,11 @@ class UpdateDiscarded(Rule):
         for batch in batches:
             carry = step(carry, batch)
         """,
+        """
+        for task in tasks:
+            adapted = jax.tree.map(lambda w, g: w - 0.1 * g, params, jax.grad(loss)(params, task))
+            print(loss(adapted, task))
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -99,7 +121,7 @@ class UpdateDiscarded(Rule):
             if _is_dropped(facts, update):
                 message = f"this returns the new {update.what}, but the result is dropped"
                 yield self.report(update.call, message, fix=_fix(facts, update.call, update))
-            elif (loop := stale_in(facts, update.old, update.call)) and not _is_used_on(facts, update):
+            elif loop := _stale_loop(facts, update):
                 at = lift(update.call, loop.scope) or update.call
                 message = f"the next round of the loop never gets the new {update.what}"
                 yield self.report(at, message, fix=_fix(facts, at, update))
@@ -137,10 +159,16 @@ def _names_read(facts: Facts) -> dict[ast.AST, set[str]]:
     return {}
 
 
-def _is_used_on(facts: Facts, update: Update) -> bool:
-    """A trial step from fixed parameters, as in meta-learning or a line search, is used without being kept."""
-    consumers = users(facts).get(update.new, ()) if update.new else ()
-    return any(isinstance(user, Call) for user in consumers)
+def _stale_loop(facts: Facts, update: Update) -> Loop | None:
+    """The loop that starts each round from the old value: that of the step, or that of the epochs around it."""
+    loops = frames(update.call, Loop)
+    if loops and stale_in(facts, update.old, update.call):
+        # A trial step from fixed parameters, as in meta-learning or a line search, is used without being kept.
+        consumers = users(facts).get(update.new, ()) if update.new else ()
+        return None if any(isinstance(user, Call) and user in loops[-1] for user in consumers) else loops[-1]
+    if len(loops) > 1 and loops[-2].scope is not loops[-1].scope and "epoch" in loop_variable(loops[-2]):
+        return stale_in(facts, update.old, update.call, loops[-2])
+    return None
 
 
 def _is_own(name: str, at: Event) -> bool:
@@ -161,6 +189,8 @@ def _fix(facts: Facts, at: Event, update: Update) -> Fix | None:
         targets = ", ".join(names[0] if part is update.new else "_" for part in parts)
         return Fix.review(title, Replace(at, f"{targets} = $")) if update.new in parts else None
     for store in users(facts).get(update.new, ()) if update.new else ():
-        if isinstance(store, Store) and store.statement is at.statement and _is_never_read(facts, store):
-            return Fix.review(title, Replace(Place(store.source, store.node), names[0]))
+        if isinstance(store, Store) and store.statement is at.statement:
+            if _is_never_read(facts, store):
+                return Fix.review(title, Replace(Place(store.source, store.node), names[0]))
+            return Fix.review(title, InsertAfter(at, f"{names[0]} = {store.source.segment(store.node)}"))
     return None

@@ -5,11 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from mllint.diagnostic import Diagnostic
+from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import AddImport, Edit, Fix, Place, Replace, SetArgument, Unwrap
 from mllint.facts import Facts
-from mllint.facts.keras_losses import BINARY, Objective, has_flag, objectives
-from mllint.facts.keras_models import Head, activation_position, has_weights, heads
+from mllint.facts.context import With, frames
+from mllint.facts.keras_layers import Head, activation_position, has_weights, is_activation_function
+from mllint.facts.keras_losses import BINARY, Objective, has_flag, objectives, scores_position
+from mllint.facts.keras_models import heads
+from mllint.facts.spelling import spell_library
 from mllint.facts.values import Call, Const, Value
 from mllint.rule import Rule
 from mllint.source import Source
@@ -97,7 +100,7 @@ def _under(name: str, root: str) -> bool:
 
 
 def doubled(rule: Rule, facts: Facts, activation: str) -> Iterator[Diagnostic]:
-    """Where a model ends in `activation` twice, or gives its output to a TensorFlow loss that takes only logits."""
+    """Where a model ends in `activation` twice, or gives its output to a loss that takes only logits."""
     for last in heads(facts):
         if last.under and last.activation == last.under.activation == activation:
             edits = set_activation(last.under, "linear")
@@ -113,20 +116,33 @@ def doubled(rule: Rule, facts: Facts, activation: str) -> Iterator[Diagnostic]:
         if head and not has_flag(loss) and head.activation == applies == activation:
             message = f"`{loss.name}` takes raw scores, but is given a {activation}"
             fix = _pass_scores(objective.call, head.written)
-            yield rule.report(objective.call, message, fix=fix, related={f"the {activation}": head.written})
+            severity, related = None, {f"the {activation}": head.written}
+            if _is_only_shown(facts, objective.call):
+                severity, fix = Severity.INFO, None
+            yield rule.report(objective.call, message, fix=fix, severity=severity, related=related)
 
 
 def _pass_scores(loss: Call, activation: Call) -> Fix | None:
     """Gives the loss what the activation was given, and leaves the probabilities to whatever else uses them."""
-    node = loss.argument_node(1, "logits")
-    if node is None or loss.argument(1, "logits") is not activation or activation.method[0].isupper():
+    node = loss.argument_node(scores_position(loss), "logits")
+    if node is None or loss.argument(scores_position(loss), "logits") is not activation:
         return None
-    place, scores = Place(loss.source, node), activation.argument_node(0, "logits", "x")
-    if node is activation.node and scores:
+    scores = activation.argument_node(0, "logits", "x") if is_activation_function(activation) else None
+    if scores is None:
+        return None
+    place = Place(loss.source, node)
+    if node is activation.node:
         return Fix.review("Pass the raw scores", Unwrap(place, scores))
-    is_at_hand = isinstance(scores, ast.Name) and loss.scope.names.get(scores.id) is activation.argument(
-        0, "logits", "x"
-    )
-    if is_at_hand and scores and loss.scope is activation.scope:
+    held = loss.scope.names.get(scores.id) if isinstance(scores, ast.Name) else None
+    if loss.scope is activation.scope and held is activation.argument(0, "logits", "x"):
         return Fix.review("Pass the raw scores", Replace(place, ast.unparse(scores)))
-    return None
+    # The log of a softmax is the scores but for a constant, which the loss ignores.
+    log = spell_library("jax.numpy.log" if loss.name.startswith("optax.") else "tensorflow.math.log", loss)
+    can_invert = log and activation.method == "softmax"
+    return Fix.review("Pass the log of the softmax", Replace(place, f"{log}($ + 1e-12)")) if can_invert else None
+
+
+def _is_only_shown(facts: Facts, loss: Call) -> bool:
+    """Whether training is recorded on a tape, and this loss is not."""
+    tapes = facts.named("GradientTape")
+    return bool(tapes) and not any(frame.manager in tapes for frame in frames(loss, With))

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import NamedTuple
 
 from mllint.diagnostic import Severity
 from mllint.edits import Fix
-from mllint.facts.data_values import MULTI_LABEL, ONE_HOT, STANDARDISED
+from mllint.facts import Facts
+from mllint.facts.data_spans import Span, span_of
+from mllint.facts.data_values import MULTI_LABEL, ONE_HOT
+from mllint.facts.keras_layers import LINEAR, Head
 from mllint.facts.keras_losses import BINARY, REGRESSION, Objective, has_flag
-from mllint.facts.keras_models import LINEAR, RECTIFIERS, Head
 from mllint.rules.losses._keras import rename_loss, set_activation
 
-_NEVER_NEGATIVE = RECTIFIERS | {"sigmoid", "softmax", "softplus"}
+_REACH = {
+    **dict.fromkeys(("sigmoid", "hard_sigmoid", "softmax"), (0, 1)),
+    **dict.fromkeys(("relu", "softplus", "exponential"), (0, inf)),
+    **dict.fromkeys(("tanh", "softsign"), (-1, 1)),
+    "relu6": (0, 6),
+}
+_SLACK = 0.05
 _PROBABILITIES = ("softmax", "sigmoid", "hard_sigmoid")
 
 
@@ -21,13 +30,19 @@ class Clash(NamedTuple):
     fix: Fix | None
 
 
-def clash_in(objective: Objective, head: Head) -> Clash | None:
+def clash_in(facts: Facts, objective: Objective, head: Head) -> Clash | None:
     """Leaves a missing activation to from-logits-mismatch, and a softmax over one unit to softmax-single-unit."""
     loss = objective.loss
     formats = {labels.format for labels in objective.labels if labels}
     is_single = head.units == 1 and (head.activation == "softmax" or loss.kind not in (BINARY, REGRESSION))
+    spans = [span for fit in objective.fits if fit.labels and (span := span_of(facts, fit.labels))]
+    if loss.kind == BINARY and (span := _beyond(spans, "sigmoid")) and head.activation in (LINEAR, "sigmoid"):
+        return Clash(f"`{loss.name}` takes targets from 0 to 1, but these {span}", Severity.ERROR, None)
     if is_single or head.activation == LINEAR:
         return None
+    if loss.kind == REGRESSION and (span := _beyond(spans, head.activation)):
+        message = f"the targets {span}, which a {head.activation} output cannot match"
+        return Clash(message, Severity.ERROR, _change(objective, head, activation=LINEAR))
     if loss.kind == REGRESSION:
         return _in_regression(objective, head, formats)
     if loss.from_logits is not False:
@@ -46,7 +61,16 @@ def clash_in(objective: Objective, head: Head) -> Clash | None:
         message = f"`{loss.name}` judges each output by itself, but a softmax makes them compete"
         change = {"loss": "categorical_crossentropy"} if ONE_HOT in formats else {"activation": "sigmoid"}
         return Clash(message, Severity.WARNING, _change(objective, head, **change))
+    is_exclusive = any(labels and labels.made.method == "to_categorical" for labels in objective.labels)
+    if loss.kind == BINARY and head.activation == "sigmoid" and is_exclusive:
+        message = f"`{loss.name}` judges each output by itself, but each example has exactly one class"
+        return Clash(message, Severity.INFO, _change(objective, head, "softmax", "categorical_crossentropy"))
     return None
+
+
+def _beyond(spans: list[Span], activation: str) -> Span | None:
+    low, high = _REACH.get(activation, (-inf, inf))
+    return next((span for span in spans if span.low < low - _SLACK or span.high > high + _SLACK), None)
 
 
 def _with_logits(objective: Objective, head: Head) -> Clash | None:
@@ -59,9 +83,6 @@ def _with_logits(objective: Objective, head: Head) -> Clash | None:
 
 def _in_regression(objective: Objective, head: Head, formats: set[str]) -> Clash | None:
     name = objective.loss.name
-    if STANDARDISED in formats and head.activation in _NEVER_NEGATIVE:
-        message = f"half of the standardised targets are negative, which a {head.activation} output cannot reach"
-        return Clash(message, Severity.ERROR, _change(objective, head, activation=LINEAR))
     if head.activation != "softmax":
         return None
     if MULTI_LABEL in formats:

@@ -6,8 +6,9 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import AddImport, Edit, Fix, Replace, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.flow import users
+from mllint.facts.keras_layers import LINEAR
 from mllint.facts.keras_losses import BINARY, REGRESSION, Objective, flag_position, has_flag, objectives, plain_name
-from mllint.facts.keras_models import LINEAR, calls_of
+from mllint.facts.keras_models import calls_of
 from mllint.facts.values import Call
 from mllint.rule import Rule
 from mllint.rules.losses import _keras
@@ -69,6 +70,22 @@ class FromLogitsMismatch(Rule):
       + loss_of = keras.losses.CategoricalCrossentropy(from_logits=False)
         for x, y in batches:
             loss = loss_of(y, model(x, training=True))
+        """,
+        """
+        class Net(keras.Model):
+            def __init__(self):
+                inputs = keras.Input((8,))
+                super().__init__(inputs=inputs, outputs=layers.Dense(3)(inputs))
+        class Stacked(keras.Sequential):
+            def __init__(self):
+                super().__init__()
+                self.add(layers.Dense(3))
+      - Net().compile(loss=keras.losses.CategoricalCrossentropy())
+      - Stacked().compile(loss=keras.losses.CategoricalCrossentropy())
+      - keras.applications.ResNet50().compile(loss=keras.losses.CategoricalCrossentropy(from_logits=True))
+      + Net().compile(loss=keras.losses.CategoricalCrossentropy(from_logits=True))
+      + Stacked().compile(loss=keras.losses.CategoricalCrossentropy(from_logits=True))
+      + keras.applications.ResNet50().compile(loss=keras.losses.CategoricalCrossentropy(from_logits=False))
         """,
     ]
     accepted = [

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Safety
 from mllint.facts import Facts
-from mllint.facts.data_values import INTEGER, ONE_HOT
-from mllint.facts.keras_losses import CATEGORICAL, SPARSE, has_flag, objectives, plain_name
+from mllint.facts.data_values import BINARISED, INTEGER, ONE_HOT, Labels
+from mllint.facts.keras_losses import BINARY, CATEGORICAL, SPARSE, Objective, has_flag, objectives, plain_name
 from mllint.rule import Rule
 from mllint.rules.losses import _keras
 
@@ -25,7 +25,7 @@ class LabelFormatMismatch(Rule):
     severity = Severity.ERROR
     advice = "Use `sparse_categorical_crossentropy` for class numbers and `categorical_crossentropy` for one-hot rows."
     fixes = Safety.SAFE
-    leaves_alone = "Labels that pass through a function or a `map` that may convert them."
+    leaves_alone = "Labels that pass through a function from another package, which may convert them."
 
     setup = _keras.SETUP
     flagged = [
@@ -57,6 +57,20 @@ class LabelFormatMismatch(Rule):
       + model.compile(loss=CategoricalCrossentropy())
         model.fit(x_train, y_train)
         """,
+        """
+        y = np.random.randint(0, 2, size=100)
+        model = keras.Sequential([layers.Dense(2, activation="softmax")])
+      - model.compile(loss="binary_crossentropy")
+      + model.compile(loss="sparse_categorical_crossentropy")
+        model.fit(x, y)
+        """,
+        """
+        import keras
+        images = keras.utils.image_dataset_from_directory("images").map(lambda x, y: (x, keras.ops.one_hot(y, 5)))
+      - model.compile(loss="sparse_categorical_crossentropy")
+      + model.compile(loss="categorical_crossentropy")
+        model.fit(images)
+        """,
     ]
     accepted = [
         """
@@ -79,16 +93,27 @@ class LabelFormatMismatch(Rule):
         for objective in objectives(facts):
             loss = objective.loss
             for labels in filter(None, objective.labels):
-                right = _RIGHT_LOSS.get((loss.kind, labels.format))
-                if right is None or (objective.head and objective.head.units == 1):
+                right = _right_loss(objective, labels)
+                if right is None:
                     continue
                 edits = _keras.rename_loss(objective, right) if has_flag(loss) else []
                 agreed = all(other and other.format == labels.format for other in objective.labels)
                 tied = any("categorical" in plain_name(metric) for metric in objective.metrics)
-                given = "one-hot" if labels.format == ONE_HOT else "class numbers"
+                given = "class numbers" if labels.format == INTEGER else "one-hot"
                 yield self.report(
                     objective.call,
                     f"the loss is `{loss.name}`, but the labels are {given}",
-                    fix=Fix.safe(f"Use `{right}`", *edits, certain=agreed and not tied) if edits else None,
+                    fix=Fix.safe(f"Use `{right}`", *edits, certain=agreed and not tied and loss.kind != BINARY)
+                    if edits
+                    else None,
                     related={"the labels": labels.made},
                 )
+
+
+def _right_loss(objective: Objective, labels: Labels) -> str | None:
+    kind, head = objective.loss.kind, objective.head
+    units = head.units if head else None
+    if kind == BINARY and head and head.activation == "softmax" and units == 2:
+        kind = CATEGORICAL
+    is_one_hot = labels.format == BINARISED and (units or 0) > 2
+    return None if units == 1 else _RIGHT_LOSS.get((kind, ONE_HOT if is_one_hot else labels.format))

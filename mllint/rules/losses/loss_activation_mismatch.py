@@ -86,6 +86,23 @@ class LossActivationMismatch(Rule):
         model.compile(loss="mse")
         model.fit(x, StandardScaler().fit_transform(y))
         """,
+        """
+        import keras
+        from sklearn.datasets import load_diabetes
+        x, y = load_diabetes(return_X_y=True)
+      - model = keras.Sequential([keras.layers.Dense(1, activation="sigmoid")])
+      + model = keras.Sequential([keras.layers.Dense(1, activation="linear")])
+        model.compile(loss="mse")
+        model.fit(x[:400], y[:400] / 100)
+        """,
+        """
+        import keras
+        (x, y), _ = keras.datasets.mnist.load_data()
+        model = keras.Sequential([keras.layers.Dense(1, activation="sigmoid")])
+        model.compile(loss="binary_crossentropy")
+      - model.fit(x / 255, y)
+      + model.fit(x / 255, y == 5)
+        """,
     ]
     accepted = [
         """
@@ -106,12 +123,21 @@ class LossActivationMismatch(Rule):
         decoder = keras.Sequential([layers.Dense(784, activation="sigmoid")])
         decoder.compile(loss="mse")
         """,
+        """
+        import keras
+        (x, y), _ = keras.datasets.mnist.load_data()
+        model = keras.Sequential([keras.layers.Dense(1, activation="sigmoid")])
+        model.compile(loss="binary_crossentropy")
+        model.fit(x[y < 2] / 255, y[y < 2])
+        model.fit(x / 255, y.astype(bool))
+        model.fit(x / 255, x / 255)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         yield from self._check_pytorch(facts)
         for objective in objectives(facts):
-            if objective.head and (clash := clash_in(objective, objective.head)):
+            if objective.head and (clash := clash_in(facts, objective, objective.head)):
                 related = {"the output": objective.head.written}
                 yield self.report(
                     objective.call, clash.message, fix=clash.fix, severity=clash.severity, related=related

@@ -8,12 +8,24 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Remove, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import text
-from mllint.facts.data_lineage import lineage
-from mllint.facts.data_uses import task_of, unfitted
+from mllint.facts.data_spans import span_of
+from mllint.facts.data_uses import task_of
 from mllint.facts.data_values import STANDARDISED
-from mllint.facts.keras_losses import BINARY, CATEGORICAL, REGRESSION, SPARSE, Objective, kind_of, objectives, spelled
-from mllint.facts.keras_models import LINEAR, RECTIFIERS
-from mllint.facts.values import Call, Value
+from mllint.facts.data_writes import lineage
+from mllint.facts.flow import users
+from mllint.facts.keras_layers import LINEAR, RECTIFIERS
+from mllint.facts.keras_losses import (
+    BINARY,
+    CATEGORICAL,
+    REGRESSION,
+    SPARSE,
+    Objective,
+    kind_of,
+    objectives,
+    plain_name,
+    spelled,
+)
+from mllint.facts.values import Call, Seq, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules.losses import _keras
@@ -24,6 +36,7 @@ _TASKS = {
     **dict.fromkeys(("confusion_matrix", "classification_report"), "classifier"),
     **dict.fromkeys(words("r2 explained_variance mean_squared_error root_mean_squared_error"), "regressor"),
 }
+_FOR_OTHER_LABELS = {SPARSE: ("categoricalaccuracy", "binaryaccuracy"), CATEGORICAL: ("sparsecategoricalaccuracy",)}
 _FOR_CLASSES = "`{}` counts exact matches, which means nothing for a regression"
 
 
@@ -70,6 +83,11 @@ class MetricTaskMismatch(Rule):
       - print(metrics.r2_score(y_test, model.predict(x_test)))
       + print(metrics.accuracy_score(y_test, model.predict(x_test)))
         """,
+        """
+      - metrics = ["categorical_accuracy"]
+      + metrics = ["accuracy"]
+        model.compile(loss="sparse_categorical_crossentropy", metrics=metrics)
+        """,
     ]
     accepted = [
         """
@@ -97,18 +115,21 @@ class MetricTaskMismatch(Rule):
         for objective in objectives(facts):
             for index, metric in enumerate(objective.metrics):
                 if fault := _fault(facts, objective, metric):
-                    yield self._in_compile(objective, index, *fault)
+                    yield self._in_compile(facts, objective, index, *fault)
         if "sklearn" in facts.libraries:
             yield from self._scikit_learn(facts)
 
-    def _in_compile(self, objective: Objective, index: int, message: str, right: str) -> Diagnostic:
-        call, listed = objective.call, objective.call.argument_node(None, "metrics")
+    def _in_compile(self, facts: Facts, objective: Objective, index: int, message: str, right: str) -> Diagnostic:
+        call, given = objective.call, objective.call.kwargs["metrics"]
+        listed = given.node if isinstance(given, Seq) and given.scope is call.scope else None
         if not isinstance(listed, ast.List | ast.Tuple) or len(listed.elts) != len(objective.metrics):
+            return self.report(call, message)
+        if sum(isinstance(user, Call) for user in users(facts)[given]) > 1:  # Another model may need it as it is.
             return self.report(call, message)
         place, old = Place(call.source, listed.elts[index]), spelled(objective.metrics[index])
         # The history and the callbacks know a metric by its name, so one that is read elsewhere has to keep it.
         mentions = re.findall(rf"""(?i)["'](?:val_)?{old[:3]}(?:{old[3:]})?["']""", call.source.text)
-        if len(mentions) > 1 and old.lower() != right:
+        if len(mentions) > isinstance(place.node, ast.Constant) and old.lower() != right:
             return self.report(place, message)
         if right in map(spelled, objective.metrics):
             return self.report(place, message, fix=Fix.review(f"Drop `{old}`", Remove(place)))
@@ -119,15 +140,10 @@ class MetricTaskMismatch(Rule):
         for call in facts.calls:
             if not call.name.startswith(("sklearn.metrics.", "sklearn.model_selection.")):
                 continue
-            scoring, prediction = text(call.kwargs.get("scoring")), call.argument(1, "y_pred")
-            if scoring:
-                name, estimator = scoring, call.argument(0, "estimator")
-            elif isinstance(prediction, Call) and prediction.method == "predict":
-                name, estimator = call.method, unfitted(prediction.receiver)
-            else:
-                continue
-            wanted, task = _TASKS.get(name.removeprefix("neg_").removesuffix("_score")), task_of(estimator)
-            if wanted and task and wanted != task:
+            for name, estimator in _scorings(call):
+                wanted, task = _TASKS.get(name.removeprefix("neg_").removesuffix("_score")), task_of(estimator)
+                if not (wanted and task) or wanted == task:
+                    continue
                 node = call.argument_node(None, "scoring")
                 right = "r2" if task == "regressor" else "accuracy"
                 place = Place(call.source, node) if isinstance(node, ast.Constant) else None
@@ -135,17 +151,31 @@ class MetricTaskMismatch(Rule):
                 yield self.report(call, f"`{name}` is a metric for a {wanted}, but the model is a {task}", fix=fix)
 
 
+def _scorings(call: Call) -> list[tuple[str, Value | None]]:
+    """The metrics that a scikit-learn call computes, each with the estimator that it judges."""
+    scoring, prediction = call.kwargs.get("scoring"), call.argument(1, "y_pred")
+    if scoring:
+        names = map(text, scoring.items if isinstance(scoring, Seq) else [scoring])
+        return [(name, call.argument(0, "estimator")) for name in names if name]
+    is_predicted = isinstance(prediction, Call) and prediction.method == "predict"
+    return [(call.method, prediction.receiver)] if is_predicted and isinstance(prediction, Call) else []
+
+
 def _fault(facts: Facts, objective: Objective, metric: Value) -> tuple[str, str] | None:
     """What is wrong with a Keras metric, and the metric to use instead."""
     name, kind, head = spelled(metric), objective.loss.kind, objective.head
     if kind == REGRESSION:
         is_unbounded = head is not None and (head.activation == LINEAR or head.activation in RECTIFIERS)
+        spans = (span_of(facts, fit.labels) for fit in objective.fits if fit.labels)
+        is_unbounded = is_unbounded or any(span and (span.low < -1 or span.high > 1) for span in spans)
         if name in _ACCURACIES and is_unbounded and not _has_classes(facts, objective):
             return _FOR_CLASSES.format(name), "mae"
     elif name == "Accuracy" and isinstance(metric, Call):
         return "`Accuracy()` needs the output to equal the label, which a probability never does", "accuracy"
     elif kind in (CATEGORICAL, SPARSE) and all(kind_of(each) == REGRESSION for each in objective.metrics):
         return f"`{name}` is a metric for a regression, but the loss is `{objective.loss.name}`", "accuracy"
+    elif plain_name(metric) in _FOR_OTHER_LABELS.get(kind, ()):
+        return f"`{name}` takes other labels than `{objective.loss.name}` does, so its number means nothing", "accuracy"
     elif kind == BINARY and head and head.units == 1 and name in ("categorical_accuracy", "CategoricalAccuracy"):
         return f"`{name}` is always 1 for a model with one output", "accuracy"
     return None

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Remove, Safety
 from mllint.facts import Facts
+from mllint.facts.keras_layers import RECTIFIERS
 from mllint.facts.keras_losses import objectives
-from mllint.facts.keras_models import RECTIFIERS, heads
+from mllint.facts.keras_models import heads
 from mllint.facts.pytorch.losses import REGRESSION, pairings
 from mllint.facts.pytorch.outputs import softmaxes, sole_output
 from mllint.rule import Rule
@@ -87,7 +88,7 @@ class ReluBeforeSoftmax(Rule):
         scores = [(head.written, head.under) for head in heads(facts) if head.activation == "softmax"]
         scores += [(objective.call, objective.head) for objective in objectives(facts) if objective.loss.from_logits]
         for reader, relu in scores:
-            if relu and relu.layer and relu.activation in RECTIFIERS:
+            if relu and (relu.layer or reader.method.endswith("_logits")) and relu.activation in RECTIFIERS:
                 edits = _keras.set_activation(relu, "linear")
                 yield self.report(
                     relu.written,

@@ -13,6 +13,7 @@ from mllint.facts.pytorch.losses import REGRESSION, pairings
 from mllint.facts.pytorch.outputs import softmaxes, sole_output
 from mllint.facts.pytorch.shapes import shape
 from mllint.rule import Rule
+from mllint.rules._keras_training import softmaxes_over_batch
 from mllint.rules._setups import IMPORTS
 
 
@@ -42,6 +43,12 @@ class SoftmaxWrongDim(Rule):
         -       return self.out(x.view(-1, 784)).softmax(0)
         +       return self.out(x.view(-1, 784)).softmax(-1)
         """,
+        """
+        import keras
+      - model = keras.Sequential([keras.layers.Dense(3), keras.layers.Softmax(axis=0)])
+      + model = keras.Sequential([keras.layers.Dense(3), keras.layers.Softmax(axis=-1)])
+        model.compile(loss="categorical_crossentropy")
+        """,
     ]
     accepted = [
         """
@@ -57,6 +64,7 @@ class SoftmaxWrongDim(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from softmaxes_over_batch(self, facts)
         fed = {output.call for loss, output in pairings(facts) if not output.reshaped and loss.kind not in REGRESSION}
         for softmax in softmaxes(facts):
             scores = sole_output(softmax.input, softmax.call) if number(softmax.dim) == 0 else None

@@ -6,8 +6,8 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Safety
 from mllint.facts import Facts
 from mllint.facts.data_lineage import rows_of
+from mllint.facts.keras_layers import LINEAR, Head, activation_of, has_weights, is_passive
 from mllint.facts.keras_losses import Objective, objectives
-from mllint.facts.keras_models import LINEAR, Head, activation_of, has_weights, is_passive
 from mllint.facts.values import Call
 from mllint.rule import Rule
 from mllint.rules.losses import _keras

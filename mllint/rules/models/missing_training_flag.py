@@ -11,11 +11,10 @@ from mllint.facts import Facts
 from mllint.facts.constants import number, truth
 from mllint.facts.context import Invocation, With, frames
 from mllint.facts.flow import ancestors
-from mllint.facts.keras_models import calls_of, is_keras, models, uses_keras
+from mllint.facts.keras_layers import is_keras, uses_keras
+from mllint.facts.keras_models import WEIGHTS, calls_of, models
 from mllint.facts.values import Attr, Call, Instance, Value
 from mllint.rule import Rule
-
-_WEIGHTS = ("trainable_variables", "trainable_weights")
 
 
 class MissingTrainingFlag(Rule):
@@ -73,7 +72,7 @@ class MissingTrainingFlag(Rule):
         for gradient in facts.method_calls("gradient") if uses_keras(facts) else ():
             sources = gradient.argument(1, "sources")
             read = ancestors(sources, lambda value: isinstance(value, Attr)) if sources else ()
-            for model in (value.base for value in read if isinstance(value, Attr) and value.name in _WEIGHTS):
+            for model in (value.base for value in read if isinstance(value, Attr) and value.name in WEIGHTS):
                 passes = [call for call in calls_of(facts).get(model, ()) if _is_recorded(call, gradient.receiver)]
                 if any(call.spread or len(call.inputs) > 1 or _may_inherit_mode(call) for call in passes):
                     continue

@@ -104,6 +104,12 @@ def _direction(name: str) -> str | None:
 
 def _monitored(facts: Facts, call: Call) -> tuple[str, str | None]:
     metric = text(call.argument(0 if call.method != "ModelCheckpoint" else None, "monitor")) or ""
+    if (
+        call.name.startswith("keras.")
+        and "monitor" not in call.kwargs
+        and len(call.args) <= (call.method == "ModelCheckpoint")
+    ):
+        metric = "val_loss"
     logged = [log.argument(1, "value") for log in facts.named("log") if text(log.argument(0, "name")) == metric]
     negated = any(isinstance(value, Op) and value.op in ("USub", "Sub") for value in logged)
     return metric, None if negated else _direction(metric)
