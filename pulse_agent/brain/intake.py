@@ -91,8 +91,12 @@ class Intake:
                 self.engine.vitals(record.rank).ended = True
 
     def fail(self, rank: int, failure: str, place: str = "") -> None:
-        vitals = self.engine.vitals(rank)
-        vitals.failure, vitals.failure_place = failure.partition("\n")[0][:300], place
+        vitals, failure = self.engine.vitals(rank), failure.partition("\n")[0][:300]
+        others = {other.failure for other in self.engine.evidence.vitals.values() if other is not vitals} - {""}
+        # When one rank dies, the rest die of its absence.
+        if others and failure not in others:
+            return
+        vitals.failure, vitals.failure_place = failure, place
         self.engine.examine_process(rank)
 
     def conclude(self) -> None:

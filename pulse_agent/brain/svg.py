@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from html import escape
 
 from pulse_agent.brain.report import Curve
+from pulse_agent.brain.roles import Role
 
 COLORS = ("#2f7ed8", "#e8710a", "#1e9e62", "#b04fc9", "#8a8a8a")
 _FAULT = "#d93025"
@@ -49,6 +50,8 @@ def svg_plot(curves: Sequence[Curve], width: int = 520, height: int = 240) -> st
     buckets = [bucket for curve in curves for bucket in curve.buckets]
     low = min((bucket.min for bucket in buckets if bucket.count), default=0.0)
     high = max((bucket.max for bucket in buckets if bucket.count), default=1.0)
+    if curves and curves[0].role in (Role.MEMORY, Role.PACE):
+        low = min(low, 0.0)  # Or a few kilobytes would look like a leak.
     steps = [bucket.last_step for bucket in buckets] or [0.0]
     x = _Axis(min(steps), max(steps), _LEFT, width - _RIGHT)
     y = _Axis(low, high, height - _BOTTOM, _TOP, logarithmic=low > 0 and high > _LOG_RATIO * low)
@@ -59,6 +62,8 @@ def svg_plot(curves: Sequence[Curve], width: int = 520, height: int = 240) -> st
         parts += _marks(curve, x, y, color)
         legend += f'<tspan fill="{color}">● {escape(curve.name)}</tspan>  '
     remarks = f"by {curves[0].unit}" + ", log scale" * y.logarithmic if curves else ""
+    if any(bucket.non_finite for bucket in buckets):
+        legend += f'<tspan fill="{_FAULT}">■ NaN or infinite</tspan>  '
     label = escape(", ".join(curve.name for curve in curves))
     return (
         f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{label}" font-size="12" fill="currentColor">'

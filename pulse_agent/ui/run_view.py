@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -29,8 +29,8 @@ def follow(watcher: Watcher, on_poll: Callable[[], object] = lambda: None) -> No
 def screen(report: Report, width: int, height: int) -> str:
     """One frame. When room is short, findings come first, then the audit, curves, tensors and the plot."""
     title: Line = (f"{report.name or report.run}: {facts_of(report)}", {"bold": True})
-    findings = list(findings_lines(report.findings)) or [("No findings so far.", {"fg": "green"})]
-    audits = [(part, style) for line, style in audits_lines(report, 1) for part in textwrap.wrap(line, width)]
+    findings = _wrapped(findings_lines(report.findings), width) or [("No findings so far.", {"fg": "green"})]
+    audits = _wrapped(audits_lines(report, 1), width)
     curves, tensors = list(curve_lines(report.main_curves()[:7])), list(tensor_lines(report, 4))
     sections = (findings[: height // 2], audits[: height // 4], curves, tensors)
     lines = [title, *(line for section in sections if section for line in (("", {}), *section))][: height - 1]
@@ -39,6 +39,10 @@ def screen(report: Report, width: int, height: int) -> str:
     drawn = main_plot(report, width, room, color=True) if room in _PLOT_HEIGHTS else ""
     hint = click.style("Ctrl-C stops watching; the run goes on.", dim=True)
     return "\n".join([text[0], *(["", drawn] if drawn else []), *text[1:], hint])
+
+
+def _wrapped(lines: Iterable[Line], width: int) -> list[Line]:
+    return [(part, style) for line, style in lines for part in textwrap.wrap(line, width, subsequent_indent="  ")]
 
 
 def _on_screen(watcher: Watcher, on_poll: Callable[[], object]) -> None:

@@ -101,6 +101,12 @@ def test_a_finding_names_its_rank_unless_it_was_only_printed():
     assert (polled.text.endswith("(rank 0)"), "rank" in printed.text) == (True, False)
 
 
+def test_the_rank_that_crashed_first_is_the_one_reported():
+    crashes = Crash(time=9, rank=1, exception="ValueError"), Crash(time=10, exception="ConnectionError")
+    (finding,) = findings(concluded(*training(0), *training(1), *crashes))
+    assert finding.text == "ValueError (rank 1)"
+
+
 def test_a_loss_variable_reused_for_validation_is_kept_apart():
     records = [
         sample(at, at, grad=at % 10 < 8, loss=1 / (at + 1) if at % 10 < 8 else 30.0 - at / 9) for at in range(40)
