@@ -90,6 +90,12 @@ CASES = [
     case("history", "labels-unrelated", STUCK, "\nfit(x, y, rng)", "\nfit(x, rng.permutation(y), rng, lr=0.02)"),
     case("gan", "plain", ""),
     case("bandit", "plain", ""),
+    case("unusual", "plain", ""),
+    case("unusual", "over-at-once", "", "time.sleep(0.006)", "pass", "% 1000", "% 25"),
+    case("unusual", "wrong-sign", BLOWN, "theta -= ", "theta += "),
+    case("unusual", "wrong-sign-over-at-once", BLOWN, "theta -= ", "theta += ", "time.sleep(0.006)", "pass",
+         "% 1000", "% 25"),
+    case("unusual", "no-update", STUCK, "theta -= ", "theta - "),
 
     case("trainer", "plain", ""),
     case("trainer", "warm-up", "", *before(FETCH, SET_RATE + "3e-3 * min(self.step / 200, 1)")),
