@@ -26,6 +26,8 @@ class Rule(ABC):
     """What to do about it."""
     fixes: ClassVar[Safety | None] = None
     """The safest fix that the rule offers."""
+    hides: ClassVar[frozenset[str]] = frozenset()
+    """Rules that cannot judge a loop while it has this bug. What they find once it is fixed was there before."""
     leaves_alone: ClassVar[str] = ""
     """The look-alikes, in words."""
 

@@ -78,7 +78,8 @@ def _is_worth_importing(machine: Machine, function: Function, cost: int) -> bool
         return not cost or machine.imported_cost < machine.imported_limit
     if function.name == "__init__" and owner and owner.scope.module.outline.mentions(owner.node, _TRAINS):
         return not cost
-    depth = sum(isinstance(frame, Invocation) and not frame.function.scope.module.is_entry for frame in machine.context)
+    callers = (frame.function for frame in machine.context if isinstance(frame, Invocation))
+    depth = sum(not (caller.scope.module.is_entry or is_about_training(caller)) for caller in callers)
     if depth >= _MAX_IMPORTED_DEPTH or machine.imported_cost > machine.imported_limit:
         return False
     lines = (function.node.end_lineno or 0) - function.node.lineno

@@ -47,7 +47,7 @@ def _attribute(machine: Machine, node: ast.Attribute) -> Value:
     if type(base) is Dict and node.attr in ("items", "keys", "values"):
         return Attr(base, node.attr)
     if node.attr in ("grad", "_grad") and type(base) is not Ref:
-        GradientRead(machine, node)
+        GradientRead(machine, node, base)
     found = attribute(machine, base, node.attr)
     if type(found) is Function and found.bound and not _PROPERTIES.isdisjoint(decorator_names(found)):
         return invoke(machine, node, found, [], {})
@@ -234,7 +234,7 @@ def _bind_arguments(machine: Machine, function: Function, call: Call | None, dec
     signature, names = function.node.args, machine.scope.names
     args = [function.bound] if function.bound else []
     kwargs = dict(call.kwargs) if call else {}
-    args += call.args if call and not (call.spread and _has_starred(call)) else []
+    args += _placed_arguments(call) if call else []
     for decorator in decorators:  # `hydra.main` and `click.option` supply arguments.
         if isinstance(decorator, Record) and not (call and call.inputs):
             kwargs.update(decorator.attrs or {})
@@ -255,8 +255,10 @@ def _is_exact(call: Call | None) -> bool:
     return call is not None and not call.spread
 
 
-def _has_starred(call: Call) -> bool:
-    return any(isinstance(arg, ast.Starred) for arg in getattr(call.node, "args", ()))
+def _placed_arguments(call: Call) -> list[Value]:
+    """The positional arguments whose position is known: those before a `*args` of unknown length."""
+    written = getattr(call.node, "args", ()) if call.spread else ()
+    return call.args[: next((at for at, arg in enumerate(written) if isinstance(arg, ast.Starred)), None)]
 
 
 def _unfilled(machine: Machine, parameter: ast.arg, default: ast.expr | None, certain: bool) -> Value:

@@ -26,6 +26,9 @@ from mllint.facts.values import (
     Value,
 )
 
+LAST_LAYER = "classifier[-1]"
+_LAST_POSITIONS = (-1, 1, 3, 6)  # Where the classifiers of EfficientNet, MobileNet, AlexNet and VGG end.
+
 
 @reads(ast.Constant)
 def _constant(machine: Machine, node: ast.Constant) -> Value:
@@ -228,6 +231,10 @@ def _store_item(machine: Machine, target: ast.Subscript, value: Value) -> None:
     elif isinstance(base, Seq):
         base.items.append(value)
         base.exact = False
+    elif isinstance(base, Attr) and base.name == "classifier" and key in _LAST_POSITIONS:
+        model = base.base
+        model.attrs = model.attrs or {}
+        machine.write(model.attrs, LAST_LAYER, value, model.born)
 
 
 def _unpack(machine: Machine, target: ast.Tuple | ast.List, value: Value) -> None:

@@ -42,6 +42,15 @@ def ancestors(value: Value, stop: Callable[[Value], bool] | None = None) -> Iter
                     pending.append(parent)
 
 
+def influences(value: Value) -> list[Value]:
+    """Its ancestors, and those of the indices that picked them: `i` for `x[order[i]]`."""
+    found = dict.fromkeys(ancestors(value))
+    for _ in range(3):
+        indices = [one.index for one in found if type(one) is Item and one.index and one.index not in found]
+        found.update((source, None) for index in indices[:8] for source in ancestors(index))
+    return list(found)
+
+
 @derived
 def users(facts: Facts) -> dict[Value, list[Value]]:
     """For each value, those computed directly from it, and the stores and returns of it."""

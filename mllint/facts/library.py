@@ -8,10 +8,10 @@ from collections.abc import Callable
 from mllint.facts.calls import BUILT, FUNCTIONS, METHODS, Model, invoke
 from mllint.facts.constants import options, text
 from mllint.facts.containers import element, item
-from mllint.facts.expressions import store_attribute
+from mllint.facts.expressions import LAST_LAYER, store_attribute
 from mllint.facts.machine import Machine, any_of, soften
 from mllint.facts.names import Super, attribute
-from mllint.facts.values import Attr, Call, Dict, Function, Instance, Record, Seq, Unknown, Value
+from mllint.facts.values import Attr, Call, Const, Dict, Function, Instance, Record, Seq, Unknown, Value
 
 
 def models(table: dict[str, Model], *names: str) -> Callable[[Model], Model]:
@@ -123,7 +123,10 @@ def _get(machine: Machine, call: Call) -> Value | None:
     if not (isinstance(call.receiver, Dict | Record) and call.args):
         return None
     known = text(call.args[0]) in (call.receiver.attrs or {})
-    return item(machine, call.node, call.receiver, call.args[0]) if known else None
+    if known:
+        return item(machine, call.node, call.receiver, call.args[0])
+    is_whole = bool(call.receiver.attrs) and text(call.args[0]) and not getattr(call.receiver, "rest", None)
+    return soften(call.args[1]) if is_whole and len(call.args) == 2 and isinstance(call.args[1], Const) else None
 
 
 @models(METHODS, "update")
@@ -132,6 +135,8 @@ def _update(machine: Machine, call: Call) -> Value | None:
     if isinstance(settings, Dict | Record) and settings.attrs is not None:
         for other in call.args:
             known = other.attrs if isinstance(other, Dict | Record) else None
+            if isinstance(settings, Dict):
+                settings.rest += other.rest[:8] if isinstance(other, Dict) else [other]
             settings.attrs.update(known or {key: Unknown(key) for key in settings.attrs})
         settings.attrs.update({key: soften(value) for key, value in call.kwargs.items()})
     return None
@@ -165,7 +170,7 @@ def _sequential(machine: Machine, call: Call) -> Value | None:
 @models(BUILT, "a classifier with a new head")
 def _new_head(machine: Machine, call: Call) -> Value | None:
     replaced = call.callee.attrs or {}
-    head = next((replaced[name] for name in ("fc", "classifier", "head") if name in replaced), None)
+    head = next((replaced[name] for name in ("fc", "classifier", "head", LAST_LAYER) if name in replaced), None)
     return invoke(machine, call.node, head, [call], {}) if head else None
 
 

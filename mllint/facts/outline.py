@@ -13,6 +13,7 @@ from mllint.source import Source
 
 _ATTRIBUTE_STORE = re.compile(r"\.(\w+) *(?:[-+*/|]?=[^=]|:[^=\n]+=)")
 _REBOUND = re.compile(r"(?:global|nonlocal) ([\w, ]+)\n")
+_PROSE = re.compile(r'""".*?"""|#[^\n]*', re.DOTALL)
 
 
 class Outline:
@@ -32,6 +33,11 @@ class Outline:
                 for name in {name for one in inner for name in bound_names(one) or _altered_names(one)}:
                     found.setdefault(name, []).append(outer)
         return found
+
+    @cached_property
+    def code(self) -> str:
+        """The text without comments and docstrings: a call that is commented out does not happen."""
+        return _PROSE.sub("", self._text)
 
     @cached_property
     def attribute_stores(self) -> Counter[str]:
@@ -60,6 +66,10 @@ def outline_of(source: Source) -> Outline:
     if source not in _OUTLINES:
         _OUTLINES[source] = Outline(source)
     return _OUTLINES[source]
+
+
+def code_of(source: Source) -> str:
+    return outline_of(source).code
 
 
 def is_main_guard(test: ast.expr) -> bool:

@@ -10,7 +10,7 @@ from mllint.facts.constants import UNKNOWN, constant, text
 from mllint.facts.library import models
 from mllint.facts.machine import Machine, soften
 from mllint.facts.names import attribute
-from mllint.facts.values import Call, Const, Dict, Record, Seq, Unknown, Value
+from mllint.facts.values import Call, Class, Const, Dict, Record, Seq, Unknown, Value
 from mllint.source import SourceError
 
 _MAX_BYTES = 50_000
@@ -69,6 +69,18 @@ def _parse(machine: Machine, call: Call) -> Value | None:
 @models(FUNCTIONS, "click.option")
 def _click_option(machine: Machine, call: Call) -> Value | None:
     return Record(_option(call))
+
+
+@models(FUNCTIONS, "os.getenv", "os.environ.get")
+def _environment(machine: Machine, call: Call) -> Value | None:
+    default = call.argument(1, "default")
+    return soften(default) if isinstance(default, Const) and default.value is not None else None
+
+
+@models(FUNCTIONS, "tyro.cli", "simple_parsing.parse", "draccus.parse")
+def _parsed_dataclass(machine: Machine, call: Call) -> Value | None:
+    fields = call.argument(0)
+    return invoke(machine, call.node, fields, [], {}) if isinstance(fields, Class) else None
 
 
 @models(FUNCTIONS, "dataclasses.field", "pydantic.Field")

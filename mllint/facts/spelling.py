@@ -26,6 +26,12 @@ def argument_text(call: Call, position: int | None, *keywords: str) -> str:
     return call.source.segment(node) if node else ""
 
 
+def operand_node(call: Call) -> ast.expr | None:
+    """Where the tensor is written in `x.softmax(1)` and in `F.softmax(x, 1)`."""
+    function = getattr(call.node, "func", None)
+    return function.value if call.receiver and isinstance(function, ast.Attribute) else call.argument_node(0, "input")
+
+
 def name_hint(value: Value | None) -> str:
     """The name that an unknown value goes by. It may break a tie; it is never the evidence."""
     return value.name.lower() if isinstance(value, Unknown | Attr) else ""

@@ -235,6 +235,10 @@ class Store(Event):
 class GradientRead(Event):
     """A look at a tensor's `.grad`."""
 
+    def __init__(self, machine: Machine, node: ast.AST, tensor: Value) -> None:
+        Event.__init__(self, machine, node)
+        self.tensor = tensor
+
 
 class Exit(Event):
     """A `return`, `yield`, `break`, `continue` or `raise`."""

@@ -67,7 +67,8 @@ def _check_findings(
 ) -> None:
     old, new = (Counter((found.rule, found.path) for found in unique(run)) for run in (before, after))
     for rule, path in new - old:
-        raise FixRefused(f"it would cause a new finding, {rule}, in {path}")
+        if rule not in rules.load(fixed.rule).hides:
+            raise FixRefused(f"it would cause a new finding, {rule}, in {path}")
     line = fixed.location.text_line
     line += sum(len(hunk.lines) - (hunk.end - hunk.start) for hunk in hunks if hunk.end < line)
     place = (fixed.rule, fixed.path, line, fixed.column, fixed.location.lines)

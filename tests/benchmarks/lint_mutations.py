@@ -2,9 +2,9 @@
 
     make bench-lint_mutations ARGS="FOLDER..."
 
-The mutations are chosen from the syntax alone, without mllint's facts. One is caught when the expected rule reports
-more findings than it did before. Those that leave the program correct are listed, with the reason, in
-fixtures/lint_labels/harmless_mutations.tsv, and the rate is given with and without them.
+The mutations are chosen from the syntax alone, without mllint's facts, in every file but unit tests. One is caught when
+the expected rule reports more findings than it did before. Those that leave the program correct are listed, with the
+reason, in fixtures/lint_labels/harmless_mutations.tsv, and the rate is given with and without them.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import mllint
 from tests.benchmarks import lint_labels
 
 TARGET = 0.95
+UNIT_TEST = re.compile(r"^(import|from) (pytest|unittest)", re.MULTILINE)
 EXPECTED = {
     "drop zero_grad": {"missing-zero-grad"},
     "move zero_grad": {"zero-grad-before-step"},
@@ -120,7 +121,8 @@ def count(scripts, rules, overlay=None):
 def trials(folders):
     for path in sorted(path for folder in folders for path in Path(folder).rglob("*.py")):
         text = path.read_text(errors="replace")
-        found = list(mutations(text)) if "torch" in text and not mllint.lint(path, select=[]).problems else []
+        is_script = "torch" in text and not UNIT_TEST.search(text)
+        found = list(mutations(text)) if is_script and not mllint.lint(path, select=[]).problems else []
         scripts = scripts_around(path) if found else []
         for mutation in found:
             rules = EXPECTED[mutation.kind]

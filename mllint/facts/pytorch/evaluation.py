@@ -4,18 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mllint.facts.constants import constant
-from mllint.facts.context import between, innermost_loop, root_of, within
+from mllint.facts.constants import constant, same
+from mllint.facts.context import Loop, between, frames, innermost_loop, root_of, within
 from mllint.facts.flow import ancestors, descendants
 from mllint.facts.index import Facts, derived
-from mllint.facts.pytorch.gradients import backwards, handles_gradients, is_size, surely_builds_graph, trained
+from mllint.facts.outline import code_of
+from mllint.facts.pytorch.gradients import (
+    backwards,
+    grad_enabled,
+    handles_gradients,
+    is_size,
+    surely_builds_graph,
+    trained,
+)
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of, overlap
+from mllint.facts.pytorch.networks import applied, forwards, has_weights, is_model, output_of, overlap
 from mllint.facts.pytorch.optimizers import optimizers, owners
-from mllint.facts.values import Call, Choice, Const, Dict, Event, Op, Seq, Value
+from mllint.facts.pytorch.outputs import operand
+from mllint.facts.values import Call, Choice, Const, Dict, Event, Instance, Op, Seq, Value
 from mllint.facts.vocabulary import words
 
-_JUDGES = words("argmax max topk eq accuracy accuracy_score f1_score roc_auc_score mean_squared_error r2_score")
+_JUDGES = words(
+    "argmax max topk eq round accuracy accuracy_score f1_score roc_auc_score mean_squared_error mean_absolute_error "
+    "r2_score"
+)
+_READS_PREDICTIONS = words("softmax sigmoid numpy tolist item")
 
 
 @derived
@@ -39,22 +52,41 @@ def wastes_graphs(facts: Facts, forward: Call) -> bool:
     loop = innermost_loop(forward)
     if not loop or not surely_builds_graph(facts, forward) or within(backwards(facts), loop):
         return False
-    may_be_frozen = "requires_grad" in forward.source.text or "volatile" in forward.source.text
+    may_be_frozen = "requires_grad" in code_of(forward.source) or "volatile" in code_of(forward.source)
     return not may_be_frozen and not handles_gradients(facts, loop)
 
 
 def is_evaluation(facts: Facts, forward: Call) -> bool:
     """Whether the output is scored or turned into predictions, and is no target or input for training."""
     judged = forward.kwargs.get("labels") is not None
-    root = root_of(forward)
+    root, predicts = root_of(forward), _is_inference(facts, forward)
     for user in uses_of_output(facts, forward):
         if user in trained(facts):
             return False
         other = applied(user) if isinstance(user, Call) else None
-        if other and is_model(facts, other) and not _is_judged_with(facts, other, forward):
+        if other and _may_learn(facts, other) and not _is_judged_with(facts, other, forward):
             return False
-        judged = judged or (_judges(user) and getattr(user, "context", (root,))[0] is root)
-    return judged or _computes_own_loss(facts, forward)
+        is_read = _judges(user) or (predicts and getattr(user, "method", "") in _READS_PREDICTIONS)
+        judged = judged or (is_read and getattr(user, "context", (root,))[0] is root)
+    return judged or _computes_own_loss(facts, forward) or "loss" in (output_of(forward).reads or ())
+
+
+def _is_inference(facts: Facts, forward: Call) -> bool:
+    """Whether a model that was trained or loaded is applied, once training is over, to data that is not noise."""
+    root, model = root_of(forward), applied(forward)
+    if grad_enabled(forward) is not False or any(within(backwards(facts), loop) for loop in frames(forward, Loop)):
+        return False
+    loads = between(facts.method_calls("load_state_dict"), root.start, forward.order)
+    if not between(backwards(facts), root.start, forward.order) and not any(same(one.receiver, model) for one in loads):
+        return False
+    sources = (source for given in forward.inputs for source in ancestors(given))
+    return not any(getattr(source, "method", "").startswith(("rand", "normal")) for source in sources)
+
+
+def _may_learn(facts: Facts, value: Value) -> bool:
+    """A module of the project's own that has no weights is a criterion or a decoder of predictions."""
+    is_read = isinstance(value, Instance) and value.call is not None and not value.call.skipped
+    return is_model(facts, value) and not (is_read and not has_weights(value))
 
 
 def _is_judged_with(facts: Facts, other: Value, forward: Call) -> bool:
@@ -65,10 +97,14 @@ def _is_judged_with(facts: Facts, other: Value, forward: Call) -> bool:
 
 
 def _judges(user: Value) -> bool:
+    if isinstance(user, Op) and user.op == "Pow":  # A squared error, written out.
+        return getattr(user.operands[0], "op", "") == "Sub"
     if isinstance(user, Op):
         return user.op in ("Eq", "Gt", "GtE") and not isinstance(constant(user.operands[1]), str)
     if not isinstance(user, Call):
         return False
+    if user.method in ("abs", "pow", "square"):
+        return getattr(operand(user), "op", "") == "Sub"
     is_criterion = not user.name and not user.target and len(user.args) == 2 and user.method in ("", "criterion")
     return user.method in _JUDGES or loss_of(user) is not None or is_criterion
 

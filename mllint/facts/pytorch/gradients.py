@@ -21,6 +21,7 @@ _CUTTING_FUNCTIONS = words(
 )
 _SIZES = words("size shape numel dim ndim dtype device len zeros_like ones_like randn_like rand_like new_zeros")
 _COMPARISONS = words("Eq NotEq Lt LtE Gt GtE")
+_MEASURES = words("norm vector_norm item numpy print isfinite isnan isinf add_histogram add_scalar Histogram log")
 _TORCH_USERS = words("torch accelerate lightning deepspeed transformers")
 
 
@@ -48,7 +49,7 @@ def backwards(facts: Facts) -> list[Backward]:
         ):
             continue
         loss, driver = call.receiver, None
-        if call.args and (loss is None or _may_drive(loss)):
+        if call.args and all(map(_may_drive, options(loss))):
             loss, driver = call.args[-1 if call.name else 0], loss
         if loss is None:
             continue
@@ -145,7 +146,31 @@ def _direct_uses(facts: Facts) -> list[Event]:
     calls = facts.named("grad", "register_hook", "register_backward_hook", "register_full_backward_hook")
     calls = [call for call in calls if not truth(call.kwargs.get("create_graph"))]  # A gradient penalty is a loss.
     reads = (read for read in facts.of_kind(GradientRead) if not _only_adjusts(read.statement))
-    return sorted([*reads, *stores, *calls], key=lambda event: event.order)
+    measured = set(measurements(facts))
+    return sorted([*(read for read in reads if read not in measured), *stores, *calls], key=lambda event: event.order)
+
+
+@derived
+def measurements(facts: Facts) -> list[GradientRead]:
+    """Looks at the gradients of a model's weights that only log or check them."""
+    return [read for read in facts.of_kind(GradientRead) if _is_weight(read.tensor) and _is_measured(read)]
+
+
+def _is_weight(tensor: Value) -> bool:
+    if isinstance(tensor, Attr):
+        return tensor.name in ("weight", "bias")
+    sources = ancestors(tensor, lambda value: isinstance(value, Call) and not value.name.startswith("builtins."))
+    return any(isinstance(source, Call) and source.method.endswith("parameters") for source in sources)
+
+
+def _is_measured(read: GradientRead) -> bool:
+    for node in ast.walk(read.statement):
+        if isinstance(node, ast.Compare) and node.left is read.node:
+            return True
+        function = getattr(node, "func", None)
+        if getattr(function, "attr", getattr(function, "id", "")) in _MEASURES and read.node in ast.walk(node):
+            return True
+    return False
 
 
 def _only_adjusts(statement: ast.stmt) -> bool:
@@ -155,7 +180,7 @@ def _only_adjusts(statement: ast.stmt) -> bool:
 
 
 def handles_gradients(facts: Facts, frame: Frame, beside: Event | None = None) -> bool:
-    """Whether code in the frame reads or writes gradients itself, as manual SGD and saliency maps do."""
+    """Whether code in the frame uses or writes gradients itself, as manual SGD and saliency maps do."""
     return any(not (beside and exclusive(use, beside)) for use in within(_direct_uses(facts), frame))
 
 

@@ -9,7 +9,8 @@ from mllint.facts.constants import truth
 from mllint.facts.context import Loop, always_apart, between, conditions, exclusive, frames, root_of, within
 from mllint.facts.index import Facts, derived
 from mllint.facts.names import Super
-from mllint.facts.pytorch.networks import applied, applied_models, holds, is_module
+from mllint.facts.pytorch.networks import applied, applied_models, holds, is_built_in, is_module
+from mllint.facts.pytorch.optimizers import is_optimizer
 from mllint.facts.values import Call, Event, Exit, Value
 
 _MAX_SWITCHES = 64
@@ -32,7 +33,7 @@ def switches(facts: Facts) -> list[Switch]:
     found = []
     for call in facts.named("train", "eval"):
         mode = call.argument(0, "mode")
-        if call.receiver is None or len(call.inputs) > (call.method == "train"):
+        if call.receiver is None or len(call.inputs) > (call.method == "train") or is_optimizer(call.receiver):
             continue
         if call.target and not any(inner.method == call.method for inner in _super_calls_in(facts, call)):
             continue  # The project's own `train()`, unless it passes the mode on.
@@ -69,7 +70,7 @@ def reaching(facts: Facts, forward: Call, *also: Event) -> list[Switch]:
             before.insert(0, switch)
     found = _with_alternatives(before)
     for loop in reversed(loops):
-        if before and before[-1].call in loop:
+        if (before and before[-1].call in loop) or is_built_in(model, loop):
             break
         later = [one for one in within(switches(facts), loop)[-_MAX_SWITCHES:] if holds(facts, one.model, model)]
         later = [one for one in later if not _leaves(facts, one, loop) and not always_apart(one.call, forward, loop)]

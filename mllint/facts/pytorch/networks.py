@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from mllint.facts.budget import ACTIONS
 from mllint.facts.constants import is_none, number, options, same
-from mllint.facts.context import Invocation, between
+from mllint.facts.context import Frame, Invocation, between
 from mllint.facts.index import Facts, derived
 from mllint.facts.values import (
     Attr,
@@ -134,6 +134,17 @@ def holds(facts: Facts, whole: Value, part: Value) -> bool:
 
 def overlap(facts: Facts, first: Value, second: Value) -> bool:
     return holds(facts, first, second) or holds(facts, second, first)
+
+
+def construction(value: Value | None) -> Call | None:
+    """The call that built an object."""
+    built = value.call if isinstance(value, Instance) else value
+    return built if isinstance(built, Call) else None
+
+
+def is_built_in(value: Value, frame: Frame) -> bool:
+    built = [construction(option) for option in options(value)]
+    return bool(built) and all(call is not None and call in frame for call in built)
 
 
 def has_weights(value: Value) -> bool:

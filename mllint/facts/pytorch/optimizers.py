@@ -8,7 +8,11 @@ from mllint.facts.index import Facts, derived
 from mllint.facts.values import Call, Instance, Ref, Unknown, Value
 from mllint.facts.vocabulary import words
 
-_OPTIMIZER_HOMES = ("torch.optim.", "bitsandbytes.optim.", "apex.optimizers.", "timm.optim.", "torch_optimizer.")
+_OPTIMIZER_HOMES = (
+    *("torch.optim.", "bitsandbytes.optim.", "apex.optimizers.", "timm.optim.", "torch_optimizer."),
+    *("pytorch_optimizer.", "schedulefree.", "lion_pytorch.", "deepspeed.ops.adam."),
+)
+_BYSTANDER_HOMES = ("torch.profiler.", "accelerate.local_sgd.", "accelerate.LocalSGD", "gym.", "gymnasium.")
 _OTHER_OPTIMIZERS = words("transformers.AdamW transformers.Adafactor transformers.optimization.AdamW")
 
 
@@ -47,6 +51,11 @@ def is_scaler(value: Value | None) -> bool:
     return any(name.endswith("GradScaler") for option in options(value) for name in _class_names(option))
 
 
+def is_bystander(value: Value | None) -> bool:
+    """Whether it has a `step()` that changes no weights, as a profiler has."""
+    return any(name.startswith(_BYSTANDER_HOMES) for option in options(value) for name in _class_names(option))
+
+
 @derived
 def _constructions(facts: Facts) -> list[Call]:
     homes = (*_OPTIMIZER_HOMES, "transformers.", "timm.scheduler.")
@@ -68,13 +77,17 @@ def _lists_parameters(value: Value) -> bool:
     return isinstance(value, Call) and value.method in ("parameters", "named_parameters")
 
 
+def listed_models(parameters: Value | None) -> list[Value]:
+    """The models whose `parameters()` went into a list of them."""
+    sources = ancestors(parameters, _lists_parameters) if parameters else ()
+    return [one.receiver for one in sources if isinstance(one, Call) and _lists_parameters(one) and one.receiver]
+
+
 def owners(optimizer: Value) -> list[Value]:
     """The models whose parameters an optimizer was given; none if that is unknown, or it was given plain tensors."""
     found: list[Value] = []
     for option in options(optimizer):
         built = option.call if isinstance(option, Instance) else option
         given = built.argument(0, "params") if isinstance(built, Call) and is_optimizer(option) else None
-        for source in ancestors(given, _lists_parameters) if given else ():
-            if isinstance(source, Call) and _lists_parameters(source) and source.receiver:
-                found.append(source.receiver)
+        found += listed_models(given)
     return list(dict.fromkeys(found))

@@ -87,6 +87,8 @@ def outputs(value: Value | None, at: Event, reshaped: bool = False, steps: int =
             if not keeps_values(value):
                 break
             value, reshaped = operand(value), reshaped or name in _RESHAPES
+        elif isinstance(value, Op) and value.op == "Div" and number(value.operands[1]):  # A temperature.
+            return [one for one in outputs(value.operands[0], at, reshaped, steps) if one.kind == "linear"]
         elif isinstance(value, Item) and not value.unpacked and value.index is not None:
             value, reshaped = value.base, True
         elif isinstance(value, Attr) and value.name == "logits" and isinstance(value.base, Call):

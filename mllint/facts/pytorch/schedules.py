@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from mllint.facts.constants import number, options, same
-from mllint.facts.context import Loop, frames
+from mllint.facts.context import Loop, frames, root_of
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
+from mllint.facts.pytorch.networks import is_lightning
 from mllint.facts.pytorch.updates import Update, updates
-from mllint.facts.values import Call, Const, Op, Seq, Value
+from mllint.facts.values import Call, Const, Function, Op, Seq, Value
 
 # The argument that says how long each schedule lasts, or how often it decays.
 _HORIZONS = {
@@ -20,6 +21,7 @@ _HORIZONS = {
     "get_scheduler": (3, "num_training_steps"),
 }
 _MOST_EPOCHS = 100
+_FEWEST_BATCHES = 5
 _FASTEST_BATCH_DECAY = 0.98
 
 
@@ -49,6 +51,11 @@ def updates_of(facts: Facts, optimizer: Value | None) -> list[Update]:
     return [update for option in options(optimizer) for update in _updates_by_optimizer(facts).get(option, ())]
 
 
+def is_for_lightning(scheduler: Call) -> bool:
+    hook = root_of(scheduler).function
+    return hook is not None and hook.name == "configure_optimizers" and is_lightning(hook.bound)
+
+
 def epoch_loop(update: Update) -> Loop | None:
     """The loop around the one over batches."""
     loops = frames(update.step, Loop)
@@ -61,7 +68,7 @@ def unit(scheduler: Call, epochs: Loop | None) -> str | None:
     kind = scheduler.method
     position, keyword = _HORIZONS.get(kind, (2, "num_training_steps"))
     horizon = scheduler.argument(position, keyword) if kind in _HORIZONS or kind.startswith("get_") else None
-    if horizon and any(isinstance(value, Call) and value.name == "builtins.len" for value in ancestors(horizon)):
+    if horizon and (any(map(_counts_batches, ancestors(horizon))) or (epochs and _is_multiple_of(horizon, epochs))):
         return "batch"
     if horizon and epochs and _is_count_of(horizon, epochs):
         return "epoch"
@@ -73,9 +80,25 @@ def unit(scheduler: Call, epochs: Loop | None) -> str | None:
     rounds = number(_range_end(epochs)) if epochs else None
     if kind in ("StepLR", "MultiStepLR", "CosineAnnealingLR"):
         return "epoch" if length is not None and length <= min(rounds or _MOST_EPOCHS, 10 * _MOST_EPOCHS) else None
+    if kind == "LambdaLR" and isinstance(factor := scheduler.argument(1, "lr_lambda"), Function):
+        return "epoch" if any("epoch" in parameter.arg for parameter in factor.node.args.args) else None
     if kind == "CyclicLR" and horizon is None:
         return "batch"
     return "batch" if horizon and length and rounds and length > 10 * rounds else None
+
+
+def _counts_batches(value: Value) -> bool:
+    return getattr(value, "name", "") in ("builtins.len", "estimated_stepping_batches")
+
+
+def _is_multiple_of(horizon: Value, epochs: Loop) -> bool:
+    """`epochs * steps`. A small factor only stretches a schedule of epochs."""
+    if not (isinstance(horizon, Op) and horizon.op == "Mult"):
+        return False
+    pairs = (horizon.operands, horizon.operands[::-1])
+    return any(
+        _is_count_of(one, epochs) and (number(other) or _FEWEST_BATCHES) >= _FEWEST_BATCHES for one, other in pairs
+    )
 
 
 def _range_end(loop: Loop) -> Value | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 
 from mllint.facts.constants import constant, is_none, number, truth
 from mllint.facts.pytorch.outputs import operand, operation
-from mllint.facts.values import Attr, Call, Const, Item, Op, Seq, Value
+from mllint.facts.values import Attr, Call, Const, Instance, Item, Op, Seq, Value
 from mllint.facts.vocabulary import words
 
 Shape = tuple[int | None, ...]
@@ -21,7 +22,9 @@ _SAME = words(
     "ReLU Sigmoid Tanh GELU Softplus Dropout LeakyReLU Identity"
 )
 _RESHAPED_IN_PLACE = words("resize resize_ squeeze_ unsqueeze_")
-_LABELLED = words("make_regression make_classification make_moons make_blobs make_circles")
+_LABELLED = words(
+    "make_regression make_classification make_moons make_blobs make_circles load_diabetes fetch_california_housing"
+)
 
 
 def shape(value: Value | None, depth: int = _MAX_DEPTH) -> Shape | None:
@@ -127,6 +130,8 @@ def _of_item(item: Item, infer: Infer) -> Shape | None:
         return (None,) if isinstance(base, Call) and base.name.startswith("pandas.") else None
     before = infer(base)
     indices = item.index.items if isinstance(item.index, Seq) else [item.index]
+    if item.index is None and isinstance(base, Call) and base.method in ("split", "chunk") and len(base.inputs) == 1:
+        return _batch_of(infer(base.receiver))
     if before is None or item.index is None:
         return None
     after: list[int | None] = []
@@ -153,8 +158,27 @@ def _of_unpacked(base: Value, position: int, infer: Infer) -> Shape | None:
         return (None, None) if position == 0 else (None,)
     if isinstance(base, Call) and base.method == "train_test_split":
         source = base.argument(position // 2)
-    elif isinstance(base, Item) and base.index is None and getattr(base.base, "method", "") == "DataLoader":
-        dataset = base.base.argument(0, "dataset") if isinstance(base.base, Call) else None
-        source = dataset.argument(position) if isinstance(dataset, Call) and dataset.method == "TensorDataset" else None
-    whole = infer(source)
+    elif isinstance(base, Item) and base.index is None and isinstance(loader := base.base, Call):
+        is_plain = loader.method == "DataLoader" and "collate_fn" not in loader.kwargs
+        source = _column(loader.argument(0, "dataset"), position) if is_plain else None
+    return _batch_of(infer(source))
+
+
+def _batch_of(whole: Shape | None) -> Shape | None:
     return (None, *whole[1:]) if whole else None
+
+
+def _column(dataset: Value | None, position: int) -> Value | None:
+    """The tensor whose rows a data set hands out at one position of its examples."""
+    part = dataset.base if isinstance(dataset, Item) else dataset
+    if isinstance(part, Call) and part.method in ("random_split", "Subset"):
+        dataset = part.argument(0, "dataset")
+    if isinstance(dataset, Call):
+        return dataset.argument(position) if dataset.method == "TensorDataset" else None
+    getter = dataset.cls.find("__getitem__") if isinstance(dataset, Instance) else None
+    match getattr(getattr(getter, "node", None), "body", None):
+        case [ast.Return(value=ast.Tuple(elts=parts))] if dataset and 0 <= position < len(parts):
+            match parts[position]:
+                case ast.Subscript(value=ast.Attribute(value=ast.Name(), attr=name), slice=ast.Name()):
+                    return (dataset.attrs or {}).get(name)
+    return None

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from mllint.facts import Facts, derived
 from mllint.facts.constants import options, same
 from mllint.facts.context import Frame, Loop, between, conditions, exclusive, frames, innermost_loop, root_of, within
-from mllint.facts.flow import users
-from mllint.facts.pytorch.gradients import Backward, backwards, handles_gradients, reach
+from mllint.facts.flow import ancestors, users
+from mllint.facts.pytorch.gradients import Backward, backwards, handles_gradients, measurements, reach
 from mllint.facts.pytorch.networks import applied, forwards, is_model, overlap
-from mllint.facts.pytorch.optimizers import is_scheduler, optimizers, owners
+from mllint.facts.pytorch.optimizers import is_bystander, is_optimizer, is_scheduler, optimizers, owners
 from mllint.facts.pytorch.updates import Update, clearings, may_act_unseen, updates
 from mllint.facts.spelling import name_hint, receiver_text
-from mllint.facts.values import Attr, Call, Item, Store, Value
+from mllint.facts.values import Attr, Call, Item, Seq, Store, Value
 
 _NEARBY = 200  # Events after a loop in which a step still belongs to it.
 
@@ -23,7 +23,9 @@ def unapplied_passes(facts: Facts) -> Iterator[tuple[Value, Backward]]:
     seen: set[Call] = set()
     for optimizer, backward in (*_after_clearing(facts), *_with_idle_optimizer(facts)):
         span = _span(backward.call)
-        if backward.call in seen or _updates_otherwise(facts, span) or may_act_unseen(facts, optimizer, span):
+        if backward.call in seen or may_act_unseen(facts, optimizer, span):
+            continue
+        if _steps_otherwise(facts, optimizer, span) or _wants_gradients(facts, optimizer, span):
             continue
         seen.add(backward.call)
         yield optimizer, backward
@@ -37,7 +39,11 @@ def _after_clearing(facts: Facts) -> Iterator[tuple[Value, Backward]]:
     """An optimizer is cleared, so it is meant to step; but it does not, or not on the path of some backward pass."""
     for clearing in facts.method_calls("zero_grad"):
         optimizer, loop = clearing.receiver, innermost_loop(clearing)
-        if optimizer is None or is_model(facts, optimizer) or not _may_be_optimizer(optimizer):
+        if loop and optimizer and loop.hands_out(optimizer) and isinstance(loop.iterable, Seq):
+            loop = next(reversed(frames(clearing, Loop)[:-1]), None)  # `for optimizer in optimizers`
+        if optimizer is None or not _may_be_optimizer(optimizer):
+            continue
+        if is_model(facts, optimizer) and not is_optimizer(optimizer):  # Some optimizers have modes too.
             continue
         if loop is None and not (optimizer in _idle(facts) and _is_local(facts, optimizer)):
             continue
@@ -125,10 +131,21 @@ def _with_idle_optimizer(facts: Facts) -> Iterator[tuple[Value, Backward]]:
                 break
 
 
-def _updates_otherwise(facts: Facts, span: Frame) -> bool:
-    """Manual updates, a look at the gradients, or a step of something that may be an optimizer."""
+def _steps_otherwise(facts: Facts, optimizer: Value, span: Frame) -> bool:
+    """Whether something steps that may be this optimizer, or a wrapper of it."""
     known = {update.step for update in within(updates(facts), span)}
-    steps = within(facts.named("step", "first_step", "optimizer_step"), span)
-    unknown = (step for step in steps if step not in known and not step.target and not step.args)
-    maybe = any(not is_scheduler(step.receiver) and "sched" not in receiver_text(step) for step in unknown)
-    return maybe or handles_gradients(facts, span)
+    for step in within(facts.named("step", "first_step", "optimizer_step"), span):
+        if step in known or step.target or step.args or is_scheduler(step.receiver) or "sched" in receiver_text(step):
+            continue
+        if not is_bystander(step.receiver) or optimizer in ancestors(step.receiver or step):
+            return True
+    return False
+
+
+def _wants_gradients(facts: Facts, optimizer: Value, span: Frame) -> bool:
+    """Manual updates; or a loop that is there to measure gradients, beside another that trains."""
+    clearing = next(
+        (one for one in within(facts.method_calls("zero_grad"), span) if same(one.receiver, optimizer)), None
+    )
+    is_idle = all(option in _idle(facts) for option in options(optimizer))
+    return handles_gradients(facts, span, clearing) or (bool(within(measurements(facts), span)) and not is_idle)

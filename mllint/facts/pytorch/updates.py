@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from mllint.facts.constants import constant, is_none, options, same
@@ -21,16 +22,17 @@ from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
 from mllint.facts.pytorch.gradients import Backward, backwards
 from mllint.facts.pytorch.networks import applied, enclosing_calls, is_model, is_module, overlap
-from mllint.facts.pytorch.optimizers import is_optimizer, is_scaler, is_scheduler, owners
+from mllint.facts.pytorch.optimizers import is_bystander, is_optimizer, is_scaler, is_scheduler, owners
 from mllint.facts.spelling import argument_text, name_hint, receiver_text
-from mllint.facts.values import Attr, Call, Dict, Event, Function, Instance, Item, Op, Seq, Store, Value
+from mllint.facts.values import Attr, Call, Dict, Event, Function, Instance, Item, Seq, Store, Value
 from mllint.facts.vocabulary import words
 
 _OTHER_STEPPERS = ("sched", "env", "prof", "ema", "warm", "bar", "lr", "timer", "sim", "decay")
 _HARMLESS = words(
     "step unscale_ scale_loss prepare setup setup_optimizers append accumulate toggle_optimizer untoggle_optimizer "
-    "clip_gradients unscale_gradients print"
+    "clip_gradients unscale_gradients print free_memory"
 )
+_BOOKKEEPING = re.compile(r"(?i)^(save|load|log|watch)|checkpoint|learning_rate|(^|_)lr$")
 
 
 class Update:
@@ -119,20 +121,6 @@ class Update:
         others = (other for other in nearby if not same(other.optimizer, self.optimizer))
         return [other for other in others if not exclusive(other.step, self.step)]
 
-    @cached_property
-    def period(self) -> Op | None:
-        """The `i % k` that makes this step follow only every k-th of its backward passes."""
-        if not self.backwards or self.has_closure:
-            return None
-        last = self.backwards[-1].call
-        if any(not exclusive(other.step, self.step) for other in between(updates(self._facts), last.order, self.order)):
-            return None
-        for branch in conditions(self.step, last):
-            for value in ancestors(branch.test, lambda value: not isinstance(value, Op)):
-                if isinstance(value, Op) and value.op == "Mod" and not isinstance(constant(value.operands[0]), str):
-                    return value
-        return None
-
 
 def _may_alias(first: Value, second: Value) -> bool:
     """`optimizers[0]` and the variable of `for optimizer in optimizers` may be one object."""
@@ -170,7 +158,7 @@ def updates(facts: Facts) -> list[Update]:
             found.append(Update(facts, step, given, stepper, True))
         elif given and (is_optimizer(given) or given in cleared):
             found.append(Update(facts, step, given, stepper if step.method == "step" else None, True))
-        elif stepper is None or is_scheduler(stepper) or is_module(stepper):
+        elif stepper is None or is_scheduler(stepper) or is_module(stepper) or is_bystander(stepper):
             continue
         elif is_optimizer(stepper) or not cleared.isdisjoint(options(stepper)):
             found.append(Update(facts, step, stepper, None, True))
@@ -196,11 +184,8 @@ def _steps_like_an_optimizer(facts: Facts, step: Call, previous: Update | None) 
 def _unfollowed(facts: Facts) -> list[Call]:
     """Calls whose effect is unknown: neither the project's own and followed, nor PyTorch's or Python's."""
     known = ("torch.", "builtins.", "numpy.")
-    return [
-        call
-        for call in facts.calls
-        if (call.skipped or not call.target) and not call.name.startswith(known) and call.method not in _HARMLESS
-    ]
+    unknown = (call for call in facts.calls if (call.skipped or not call.target) and not call.name.startswith(known))
+    return [call for call in unknown if call.method not in _HARMLESS and not _BOOKKEEPING.search(call.method)]
 
 
 def may_act_unseen(facts: Facts, value: Value, span: Frame) -> bool:
@@ -251,8 +236,6 @@ def erased_backward(facts: Facts, update: Update) -> Backward | None:
     used = [other for other in steps if not exclusive(other.step, update.step)]
     if any(same(other.optimizer, update.optimizer) for other in used):
         return None
-    earlier = between(update.clears, update.span.start, backward.order)
-    cleared_before = any(isinstance(one, Call) and same(one.receiver, update.optimizer) for one in earlier)
     since = between(facts.calls, used[-1].step.end, update.order) if used else ()
     has_own_loss = any(call.inputs and (is_model(facts, applied(call)) or call.skipped) for call in since)
-    return backward if cleared_before or not has_own_loss else None
+    return None if has_own_loss else backward

@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertBefore, Place, Safety
+from mllint.edits import Fix, InsertBefore, Place, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import truth
 from mllint.facts.context import Loop, conditions, lift, within
 from mllint.facts.flow import ancestors
 from mllint.facts.pytorch.schedules import epoch_loop
 from mllint.facts.pytorch.updates import Update, may_act_unseen, updates
-from mllint.facts.spelling import spell
+from mllint.facts.spelling import receiver_text, spell
 from mllint.facts.values import NONE, Call, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
@@ -99,7 +99,7 @@ def _is_told(facts: Facts, sampler: Call, loader: Call, epochs: Loop) -> bool:
     for call in within(facts.named("set_epoch"), epochs):
         sources = list(ancestors(call.receiver, lambda one: isinstance(one, Call))) if call.receiver else []
         known = [one for one in sources if isinstance(one, Call) and (_is_loader(one) or one.method == sampler.method)]
-        if sampler in known or loader in known or not known:
+        if (sampler in known or loader in known or not known) and not isinstance(call.argument_node(0), ast.Constant):
             return True
     return may_act_unseen(facts, sampler, epochs)
 
@@ -118,6 +118,16 @@ def _fix(facts: Facts, update: Update, sampler: Call, loader: Call) -> Fix | Non
         name = f"{holder}.sampler"
     if name is None:
         return None
+    fixed = next(
+        (
+            call
+            for call in within(facts.named("set_epoch"), epochs)
+            if call.scope is epochs.scope and receiver_text(call) == name
+        ),
+        None,
+    )
+    if fixed:
+        return Fix.review("Tell the sampler the epoch", SetArgument(fixed, "epoch", epochs.node.target.id, 0))
     code = f"{name}.set_epoch({epochs.node.target.id})"
     sometimes = bool(conditions(sampler, at))
     if sometimes:

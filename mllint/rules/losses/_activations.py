@@ -8,20 +8,22 @@ from collections.abc import Iterator, Sequence
 
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Unwrap
 from mllint.facts import Facts
+from mllint.facts.constants import number
 from mllint.facts.context import Invocation, between, frames, root_of
 from mllint.facts.flow import descendants, users
 from mllint.facts.pytorch.gradients import cuts_graph, is_size
 from mllint.facts.pytorch.losses import Loss, losses
 from mllint.facts.pytorch.networks import is_module, layer_kind
-from mllint.facts.pytorch.outputs import Output, keeps_values
-from mllint.facts.spelling import spell_library
-from mllint.facts.values import Attr, Call, Choice, Exit, Item, Seq, Store, Value
+from mllint.facts.pytorch.outputs import Output, keeps_values, operation
+from mllint.facts.spelling import operand_node, spell_library
+from mllint.facts.values import Attr, Call, Choice, Exit, Item, Op, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rules._placing import statement_of
 from mllint.source import SourceError
 
 _READS_RANKING = words("argmax argsort size dim len")
-_PASSES_ON = words("detach numpy cat stack")
+_PASSES_ON = words("detach numpy cat stack concatenate vstack")
+_ACTIVATIONS = words("sigmoid softmax log_softmax Sigmoid Softmax LogSoftmax")
 
 
 def first_per_activation(pairs: Sequence[tuple[Loss, Output]]) -> Iterator[tuple[Loss, Output, list[Loss]]]:
@@ -40,12 +42,7 @@ def removal(facts: Facts, output: Output) -> Edit | None:
         holders = [user for user in users(facts)[layer] if layer_kind(user) == "Sequential" and isinstance(user, Call)]
         listed = any(layer.node in getattr(holder.node, "args", ()) for holder in holders)
         return Remove(layer) if listed else None
-    node = call.node
-    if not isinstance(node, ast.Call):
-        return None
-    inner = (
-        node.func.value if call.receiver and isinstance(node.func, ast.Attribute) else call.argument_node(0, "input")
-    )
+    node, inner = call.node, operand_node(call)
     if inner is None:
         return None
     statement = call.statement
@@ -72,9 +69,16 @@ def only_feeds(facts: Facts, output: Output, fed: Sequence[Loss], *, ranking: bo
     twins += [call for call in facts.calls if output.layer and getattr(call.callee, "node", None) is output.layer.node]
 
     def is_done(user: Value) -> bool:
-        return user in allowed or is_size(user) or (ranking and _reads_ranking(facts, user))
+        return user in allowed or is_size(user) or _expects_scores(user) or (ranking and _reads_ranking(facts, user))
 
     return all(is_done(user) or _passes_on(user) for call in twins for user in descendants(facts, call, is_done))
+
+
+def _expects_scores(user: Value) -> bool:
+    """Another activation, or a threshold at zero: such code was written for raw scores, and is mended too."""
+    if isinstance(user, Op):
+        return user.op in ("Gt", "GtE", "Lt", "LtE") and number(user.operands[1]) == 0
+    return isinstance(user, Call) and operation(user) in _ACTIVATIONS
 
 
 def _reads_ranking(facts: Facts, user: Value) -> bool:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ast
+from collections.abc import Iterator, Sequence
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
+from mllint.facts.pytorch.gradients import trained
 from mllint.facts.pytorch.losses import REGRESSION, losses
+from mllint.facts.pytorch.outputs import sole_output
 from mllint.facts.pytorch.shapes import shape
+from mllint.facts.values import Call, Event, Op, Value
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
 
@@ -49,13 +53,25 @@ class BroadcastLoss(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
-        for loss in losses(facts):
-            shapes = [shape(loss.prediction), shape(loss.target)] if loss.kind in REGRESSION else []
-            for position, keyword in enumerate(("input", "target") if shapes else ()):
+        for event, values, nodes in _comparisons(facts):
+            shapes = [shape(value) for value in values]
+            for position, node in enumerate(nodes):
                 column, vector = shapes[position], shapes[1 - position]
                 if column and vector and column[1:] == (1,) and len(vector) == 1 and 1 not in (column[0], vector[0]):
-                    node = loss.call.argument_node(position, keyword)
-                    edit = Replace(Place(loss.call.source, node), "$.squeeze(-1)") if node else None
-                    sides = ("prediction", "target")
+                    edit = Replace(Place(event.source, node), "$.squeeze(-1)") if node else None
+                    sides = ("prediction", "target") if isinstance(event, Call) else ("left side", "right side")
                     message = f"the {sides[position]} has shape (N, 1) but the {sides[1 - position]} has shape (N,)"
-                    yield self.report(loss.call, message, fix=Fix.review("Drop the extra axis", edit) if edit else None)
+                    yield self.report(event, message, fix=Fix.review("Drop the extra axis", edit) if edit else None)
+
+
+def _comparisons(facts: Facts) -> Iterator[tuple[Event, Sequence[Value | None], Sequence[ast.expr | None]]]:
+    """Regression losses, and differences from a linear layer's output that a loss is written with."""
+    for loss in losses(facts):
+        if loss.kind in REGRESSION:
+            nodes = loss.call.argument_node(0, "input"), loss.call.argument_node(1, "target")
+            yield loss.call, (loss.prediction, loss.target), nodes
+    for value in trained(facts):
+        if isinstance(value, Op) and value.op == "Sub" and isinstance(value.node, ast.BinOp):
+            predicted = [sole_output(side, value) for side in value.operands]
+            if sum(one is not None for one in predicted) == 1 and not any(one and one.reshaped for one in predicted):
+                yield value, value.operands, (value.node.left, value.node.right)

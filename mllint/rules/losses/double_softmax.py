@@ -69,6 +69,18 @@ class DoubleSoftmax(Rule):
       - model = Sequential([layers.Dense(10, activation="softmax"), layers.Softmax()])
       + model = Sequential([layers.Dense(10, activation="linear"), layers.Softmax()])
         """,
+        """
+        import flax.linen as nn
+        import jax.numpy as jnp
+        import optax
+        class Net(nn.Module):
+            @nn.compact
+            def __call__(self, x):
+                return nn.softmax(nn.Dense(3)(x))
+        def loss_of(params, x, y):
+      -     return optax.softmax_cross_entropy(Net().apply(params, x), y)
+      +     return optax.softmax_cross_entropy(jnp.log(Net().apply(params, x) + 1e-12), y)
+        """,
     ]
     accepted = [
         """
@@ -111,4 +123,7 @@ class DoubleSoftmax(Rule):
 def _is_doubled(loss: Loss, output: Output) -> bool:
     if loss.kind == "cross_entropy":
         return output.kind in ("softmax", "log_softmax")
-    return loss.kind == "binary_cross_entropy_with_logits" and output.kind == "softmax"
+    if loss.kind != "binary_cross_entropy_with_logits" or output.kind != "softmax":
+        return False
+    scores = sole_output(output.input, output.call)
+    return not (scores and scores.width == 1 and not scores.reshaped)  # That is softmax-single-unit.

@@ -10,9 +10,10 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import constant, text
+from mllint.facts.outline import code_of
 from mllint.facts.pytorch.outputs import operand
 from mllint.facts.spelling import spell
-from mllint.facts.values import Attr, Call, Const, Dict, Event, Item, Store, Value
+from mllint.facts.values import Attr, Call, Const, Dict, Event, Item, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 
@@ -68,12 +69,12 @@ class PadLabelsUnmasked(Rule):
             return
         for event, labels, node in _labels(facts):
             encoding = _padded_encoding(labels)
-            if encoding and not _MASKING.search(event.source.text) and not _MASKING.search(facts.source.text):
+            if encoding and not _MASKING.search(code_of(event.source) + code_of(facts.source)):
                 name = spell(facts, encoding, event)
-                fix = None
-                if name and node and text(encoding.kwargs.get("return_tensors")) == "pt" and not _is_squeezed(labels):
-                    code = f'$.masked_fill({name}["attention_mask"] == 0, -100)'
-                    fix = Fix.review("Mask the padding", Replace(Place(event.source, node), code))
+                code = _masking(name, encoding, labels, event) if name else None
+                fix = (
+                    Fix.review("Mask the padding", Replace(Place(event.source, node), code)) if code and node else None
+                )
                 place = Place(event.source, node or event.node)
                 yield self.report(place, "these labels include the padding", fix=fix, related={"padded here": encoding})
 
@@ -90,14 +91,33 @@ def _labels(facts: Facts) -> Iterator[tuple[Event, Value, ast.expr | None]]:
             yield entries, entries.attrs["labels"], None
 
 
-def _is_squeezed(labels: Value) -> bool:
-    return isinstance(labels, Call) and labels.method == "squeeze"
+def _masking(name: str, encoding: Call, labels: Value, at: Event) -> str | None:
+    """Code that masks a tensor; or lists, if the file shows whether they are one example or a batch."""
+    mask = f'{name}["attention_mask"]'
+    if text(encoding.kwargs.get("return_tensors")) == "pt":
+        if isinstance(labels, Call) and labels.method == "squeeze":
+            return f"$.masked_fill({mask}.squeeze(0) == 0, -100)"
+        return f"$.masked_fill({mask} == 0, -100)"
+    code = code_of(at.source)
+    if "return_tensors" in encoding.kwargs or code.count(".map(") != 1 or getattr(labels, "method", "") == "tensor":
+        return None
+    if "batched=True" in code:
+        return f"[[t if m else -100 for t, m in zip(*row)] for row in zip($, {mask})]"
+    return f"[t if m else -100 for t, m in zip($, {mask})]"
+
+
+def _original(value: Value | None) -> Value | None:
+    while isinstance(value, Call) and value.method in _COPIES:
+        value = operand(value)
+    return value
 
 
 def _padded_encoding(labels: Value | None) -> Call | None:
     """The tokenizer call whose padded `input_ids` these labels are."""
-    while isinstance(labels, Call) and labels.method in _COPIES:
-        labels = operand(labels)
+    if isinstance(labels, Seq) and isinstance(labels.node, ast.ListComp):  # A copy of each row.
+        row = _original(labels.items[0])
+        labels = row.base if isinstance(row, Item) and row.index is None else None
+    labels = _original(labels)
     if not isinstance(labels, Item | Attr):
         return None
     key = labels.name if isinstance(labels, Attr) else text(labels.index)

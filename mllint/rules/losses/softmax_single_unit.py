@@ -8,13 +8,15 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import number
+from mllint.facts.data_spans import span_of
 from mllint.facts.data_values import ONE_HOT
+from mllint.facts.keras_layers import Head
 from mllint.facts.keras_losses import CATEGORICAL, REGRESSION, SPARSE, Objective, has_flag, objectives, plain_name
-from mllint.facts.keras_models import Head, activated_layers, heads
+from mllint.facts.keras_models import activated_layers, heads
 from mllint.facts.pytorch.losses import Loss, pairings
 from mllint.facts.pytorch.outputs import Output, softmaxes, sole_output
 from mllint.facts.pytorch.shapes import shape
-from mllint.facts.spelling import argument_text, receiver_text, spell_library
+from mllint.facts.spelling import operand_node, spell_library
 from mllint.rule import Rule
 from mllint.rules._setups import IMPORTS
 from mllint.rules.losses import _keras
@@ -35,6 +37,11 @@ class SoftmaxSingleUnit(Rule):
         - model = nn.Sequential(nn.Linear(8, 1), nn.Softmax(dim=1))
         + model = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
           loss = nn.BCELoss()(model(x), y)
+        """,
+        """
+        - p = F.softmax(nn.Linear(8, 1)(x), dim=1)
+        + p = torch.sigmoid(nn.Linear(8, 1)(x))
+          loss = F.binary_cross_entropy(p, y)
         """,
         """
         - model = nn.Linear(8, 1)
@@ -108,10 +115,10 @@ class SoftmaxSingleUnit(Rule):
             objective = trained.get(head)
             if head.units == 1 and head.activation in ("softmax", "log_softmax"):
                 message = f"a {head.activation} over one output is constant"
-                yield self.report(head.written, message, fix=objective and _for_one_output(objective, head))
+                yield self.report(head.written, message, fix=objective and _for_one_output(facts, objective, head))
             elif head.units == 1 and objective and objective.loss.kind in (CATEGORICAL, SPARSE):
                 message = f"`{objective.loss.name}` is given one score for each example, so it is always 0"
-                fix = _for_one_output(objective, head)
+                fix = _for_one_output(facts, objective, head)
                 yield self.report(objective.call, message, fix=fix, related={"the layer": head.written})
 
     def _check_pytorch(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -153,18 +160,21 @@ def _to_sigmoid(softmax: Output) -> Fix | None:
         layer = spell_library("torch.nn.Sigmoid", place)
         code = layer and f"{layer}()"
     else:
-        scores = receiver_text(place) or argument_text(place, 0, "input")
-        function = spell_library("torch.sigmoid", place)
-        code = function and scores and f"{function}({scores})"
+        scores, function = operand_node(place), spell_library("torch.sigmoid", place)
+        code = f"{function}({place.source.segment(scores)})" if function and scores else None
     return Fix.review("Use a sigmoid", Replace(place, code)) if code else None
 
 
-def _for_one_output(objective: Objective, head: Head) -> Fix | None:
+def _for_one_output(facts: Facts, objective: Objective, head: Head) -> Fix | None:
     """One output is either a quantity or the probability of one of two classes, and the loss says which."""
     loss = objective.loss
     if any(labels and labels.format == ONE_HOT for labels in objective.labels):
         return None
     is_quantity = loss.kind == REGRESSION and not any("acc" in plain_name(metric) for metric in objective.metrics)
+    spans = (span_of(facts, fit.labels) for fit in objective.fits if fit.labels)
+    has_more_classes = any(span and span.high > 1 for span in spans)
+    if not is_quantity and (has_more_classes or any("categorical" in plain_name(each) for each in objective.metrics)):
+        return None
     activation = "linear" if is_quantity or loss.from_logits else "sigmoid"
     parts = [_keras.set_activation(head, activation)] if head.activation != activation else []
     if loss.kind in (CATEGORICAL, SPARSE):

@@ -9,8 +9,10 @@ from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.pytorch.gradients import backwards, grad_enabled, trained
 from mllint.facts.pytorch.outputs import Output, complemented, operand, operation, sole_output
+from mllint.facts.spelling import operand_node
 from mllint.facts.values import Call
 from mllint.rule import Rule
+from mllint.rules._keras_training import unguarded_logs
 from mllint.rules._setups import CLASSIFIER
 
 
@@ -33,6 +35,12 @@ class UnguardedLog(Rule):
         - loss = -(1 - p).log().mean()
         + loss = -(1 - p).clamp_min(1e-12).log().mean()
         """,
+        """
+        import tensorflow as tf
+        p = tf.nn.softmax(tf.matmul(x, weights))
+      - loss = -tf.reduce_sum(y * tf.math.log(p))
+      + loss = -tf.reduce_sum(y * tf.math.log(p + 1e-12))
+        """,
     ]
     accepted = [
         """
@@ -46,6 +54,7 @@ class UnguardedLog(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from unguarded_logs(self, facts)
         for call in facts.named("log"):
             if not operation(call) or len(call.inputs) != bool(call.name) or grad_enabled(call) is False:
                 continue
@@ -59,9 +68,7 @@ class UnguardedLog(Rule):
 
 
 def _fix(call: Call, output: Output) -> Fix | None:
-    inner = (
-        getattr(getattr(call.node, "func", None), "value", None) if call.receiver else call.argument_node(0, "input")
-    )
+    inner = operand_node(call)
     if inner is None:
         return None
     if output.kind == "softmax" and inner is output.call.node and not output.layer:

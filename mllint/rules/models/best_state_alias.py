@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import AddImport, Edit, Fix, Replace, Safety
+from mllint.edits import AddImport, Edit, Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Loop, between, conditions, frames, innermost_loop, root_of, within
 from mllint.facts.flow import descendants
-from mllint.facts.pytorch.optimizers import is_optimizer, is_scheduler
+from mllint.facts.outline import code_of
+from mllint.facts.pytorch.networks import is_built_in, is_module
+from mllint.facts.pytorch.optimizers import is_optimizer, is_scheduler, owners
 from mllint.facts.pytorch.updates import updates
 from mllint.facts.spelling import spell_library
-from mllint.facts.values import Call, Choice, Dict, Exit, Instance, Item, Seq, Store, Value
+from mllint.facts.values import Call, Choice, Dict, Event, Exit, Instance, Item, Seq, Store, Value
 from mllint.rule import Rule
 from mllint.rules._placing import same_block
 from mllint.rules._setups import CLASSIFIER
@@ -76,12 +79,35 @@ class BestStateAlias(Rule):
             if not _is_chosen(state) or is_optimizer(state.receiver) or is_scheduler(state.receiver):
                 continue
             if _is_used_later(facts, state):
-                copier = spell_library("copy.deepcopy", state)
-                shadowed = not copier and "copy" in state.scope.module.scope.names
-                edits: list[Edit] = [Replace(state, f"{copier or 'copy.deepcopy'}($)")]
-                edits += [] if copier else [AddImport(state, "import copy")]
-                message = "this keeps the live weights, which training goes on to overwrite"
-                yield self.report(state, message, fix=None if shadowed else Fix.safe("Keep a copy", *edits))
+                yield self._report_alias(Place(state.source, state.node), state)
+        for store in facts.of_kind(Store) if updates(facts) else ():
+            if isinstance(store.statement, ast.Assign) and _is_best_model(facts, store):
+                yield self._report_alias(Place(store.source, store.statement.value), store)
+
+    def _report_alias(self, kept: Place, at: Event) -> Diagnostic:
+        copier = spell_library("copy.deepcopy", at)
+        shadowed = not copier and "copy" in at.scope.module.scope.names
+        edits: list[Edit] = [Replace(kept, f"{copier or 'copy.deepcopy'}($)")]
+        edits += [] if copier else [AddImport(at, "import copy")]
+        fix = None if shadowed else Fix.safe("Keep a copy", *edits, certain=isinstance(at, Call))
+        return self.report(kept, "this keeps the live weights, which training goes on to overwrite", fix=fix)
+
+
+def _is_best_model(facts: Facts, store: Store) -> bool:
+    """`best = model`, where a comparison picks the round and the model goes on training."""
+    written = getattr(store.statement, "value", None)
+    loop = innermost_loop(store) if isinstance(written, ast.Name | ast.Attribute) and is_module(store.value) else None
+    if not loop or is_built_in(store.value, loop) or _ends_loop(facts, store, loop):
+        return False
+    is_picked = any(getattr(one.test, "op", "") in ("Gt", "GtE", "Lt", "LtE") for one in conditions(store, loop))
+    is_trained = any(store.value in owners(update.optimizer) for update in within(updates(facts), loop))
+    name, after = store.source.segment(store.node), store.source.lines[getattr(loop.node, "end_lineno", 0) :]
+    return is_picked and is_trained and any(re.search(rf"\b{re.escape(name)}\b", line) for line in after)
+
+
+def _ends_loop(facts: Facts, event: Event, loop: Loop) -> bool:
+    later = between(facts.of_kind(Exit), event.order, loop.end)
+    return any(isinstance(one.node, ast.Break) and same_block(one, event) for one in later)
 
 
 def _is_chosen(state: Call) -> bool:
@@ -94,9 +120,17 @@ def _is_chosen(state: Call) -> bool:
 
 def _keeps(value: Value) -> bool:
     if isinstance(value, Call):
-        return value.method == "copy" or value.name in ("builtins.dict", "collections.OrderedDict")
-    return isinstance(value, Store | Choice | Dict | Seq | Exit) or (
-        isinstance(value, Item) and value.index is not None
+        return value.method in ("copy", "items", "detach") or value.name in ("builtins.dict", "collections.OrderedDict")
+    return isinstance(value, Store | Choice | Dict | Seq | Exit | Item) and not _is_key(value)
+
+
+def _is_key(value: Value) -> bool:
+    """A name of a weight: what a loop over the state holds, or the first half of one of its items."""
+    if not isinstance(value, Item):
+        return False
+    is_pair = getattr(value.base, "method", "") == "items"
+    return (value.index is None and not is_pair) or (
+        value.unpacked and getattr(value.index, "value", None) == 0 and isinstance(value.base, Item)
     )
 
 
@@ -110,10 +144,9 @@ def _is_used_later(facts: Facts, state: Call) -> bool:
             "best" in str(key) or _is_restored(state, key) for key in kept
         )
     loop = training[-1]
-    if any(
-        isinstance(one.node, ast.Break) and same_block(one, state)
-        for one in between(facts.of_kind(Exit), state.order, loop.end)
-    ):
+    if state.receiver and is_built_in(state.receiver, loop):
+        return False  # Each fold or trial has a model of its own.
+    if _ends_loop(facts, state, loop):
         return False
     later = (user for user in reached if isinstance(user, Call | Exit) and user.order >= loop.end)
     return any(not isinstance(user, Call) or user.method in ("load_state_dict", "save") for user in later)
@@ -127,4 +160,4 @@ def _trains_unseen(facts: Facts, loop: Loop) -> bool:
 
 
 def _is_restored(state: Call, key: str | Value) -> bool:
-    return f"load_state_dict(self.{key})" in state.source.text
+    return f"load_state_dict(self.{key})" in code_of(state.source)

@@ -11,8 +11,10 @@ from mllint.facts.context import between, conditions, innermost_loop, root_of
 from mllint.facts.flow import ancestors
 from mllint.facts.pytorch.networks import holds, is_module
 from mllint.facts.pytorch.optimizers import optimizers, owners
+from mllint.facts.pytorch.schedules import updates_of
 from mllint.facts.values import Call, Const, Dict, Event, Item, Seq, Store, Value
 from mllint.rule import Rule
+from mllint.rules._keras_training import frozen_models
 
 _ADDS_PARAMETERS = ("add", "append", "unfreeze", "reset", "resize", "enable", "load_adapter")
 
@@ -37,6 +39,14 @@ class FrozenHead(Rule):
               p.requires_grad = False
         + model.fc = torch.nn.Linear(512, 2)
           opt = torch.optim.Adam(model.fc.parameters())
+        """,
+        """
+        import keras
+        model = keras.Sequential([base, keras.layers.Dense(1)])
+      - model.trainable = False
+      + base.trainable = False
+        model.compile(loss="mse")
+        model.fit(x, y)
         """,
     ]
     accepted = [
@@ -64,12 +74,15 @@ class FrozenHead(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from frozen_models(self, facts)
         settings = list(_settings(facts))
         for freeze, model, frozen in settings:
             if not (frozen and model) or any(not off and event.order > freeze.order for event, _, off in settings):
                 continue
             root = root_of(freeze)
-            for optimizer in between(optimizers(facts), freeze.order, root.end)[:4]:
+            earlier = between(optimizers(facts), root.start, freeze.order)[-4:]
+            unused = [one for one in earlier if _trains_only_after(facts, one, freeze)]
+            for optimizer in (*unused, *between(optimizers(facts), freeze.order, root.end)[:4]):
                 own = owners(optimizer)
                 guarded = [one for one in conditions(freeze, optimizer) if truth(one.test) is not one.arm]
                 if not own or guarded or not all(holds(facts, model, owner) for owner in own):
@@ -77,6 +90,11 @@ class FrozenHead(Rule):
                 if not _may_grow(facts, model, freeze, optimizer) and not _has_other_tensors(optimizer):
                     message = "every parameter that this optimizer holds is frozen"
                     yield self.report(optimizer, message, related={"frozen here": freeze})
+
+
+def _trains_only_after(facts: Facts, optimizer: Call, freeze: Event) -> bool:
+    steps = updates_of(facts, optimizer)
+    return bool(steps) and all(one.order > freeze.order and not innermost_loop(freeze, one.step) for one in steps)
 
 
 def _settings(facts: Facts) -> Iterator[tuple[Event, Value | None, bool]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ from mllint.facts import Facts
 from mllint.facts.constants import number
 from mllint.facts.context import Branch, frames
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.networks import enclosing_calls, is_module
+from mllint.facts.pytorch.networks import enclosing_calls, is_module, layer_kind
 from mllint.facts.spelling import name_hint
 from mllint.facts.values import Call, Choice, Function, Value
 from mllint.rule import Rule
@@ -70,6 +71,18 @@ class FunctionalDropoutMode(Rule):
             ):
                 continue
             yield self.report(call, "this dropout stays on in eval mode", fix=_fix(call, function, is_attention))
+        for layer in facts.named("Dropout", "Dropout1d", "Dropout2d", "Dropout3d"):
+            function = layer.scope.function
+            if layer_kind(layer) and function and function.name == "forward" and is_module(function.bound):
+                tests = [branch.test for branch in frames(layer, Branch) if branch.start > _entry(layer)]
+                if _is_applied_at_once(layer) and number(layer.argument(0, "p")) != 0 and not _heeds_mode(*tests):
+                    follow = Replace(layer, f"$.train({function.node.args.args[0].arg}.training)")
+                    message = "a dropout layer that is built in `forward` stays on in eval mode"
+                    yield self.report(layer, message, fix=Fix.review("Follow the model's mode", follow))
+
+
+def _is_applied_at_once(layer: Call) -> bool:
+    return any(isinstance(node, ast.Call) and node.func is layer.node for node in ast.walk(layer.statement))
 
 
 def _entry(call: Call) -> int:

@@ -6,16 +6,19 @@ import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertAfter, Place, Safety
+from mllint.edits import Fix, InsertAfter, Place, Remove, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import constant, is_none
 from mllint.facts.context import Root, within
+from mllint.facts.flow import ancestors
 from mllint.facts.pytorch.gradients import backwards, graph
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.networks import is_lightning
 from mllint.facts.pytorch.updates import updates
-from mllint.facts.values import Instance, Store
+from mllint.facts.spelling import name_hint
+from mllint.facts.values import Call, Instance, Store, Value
 from mllint.rule import Rule
+from mllint.rules._placing import statement_of
 
 
 class ManualOptimizationMisuse(Rule):
@@ -80,9 +83,15 @@ class ManualOptimizationMisuse(Rule):
                 *(one.call for one in within(backwards(facts), root)),
                 *(one.step for one in within(updates(facts), root)),
             ]
+            manual += [
+                call
+                for call in within(facts.method_calls("step"), root)
+                if _is_own_optimizer(call.receiver) and call not in manual
+            ]
             if manual:
                 message = "this optimises by hand, but automatic optimization is on"
-                yield self.report(manual[0], message, fix=_switch_to_manual(facts, module, root))
+                fix = _switch_to_manual(facts, module, root) or _leave_to_lightning(facts, root, manual)
+                yield self.report(manual[0], message, fix=fix)
             elif is_none(root.result) and (loss := _last_loss(facts, root)):
                 assert isinstance(function.node, ast.FunctionDef)
                 ending = Place(loss.source, function.node.body[-1])
@@ -96,11 +105,26 @@ class ManualOptimizationMisuse(Rule):
                 )
 
 
+def _is_own_optimizer(value: Value | None) -> bool:
+    return value is not None and any(name_hint(source) == "optimizers()" for source in ancestors(value))
+
+
+def _leave_to_lightning(facts: Facts, root: Root, manual: list[Call]) -> Fix | None:
+    """Only where one loss is returned, and the calls can simply go."""
+    calls = [*manual, *within(facts.method_calls("zero_grad"), root)]
+    passes = within(backwards(facts), root)
+    if is_none(root.result) or any(one.loss is not root.result for one in passes) or len(manual) > len(passes) + 1:
+        return None
+    if not all(call.discarded and call.scope.function is root.function for call in calls):
+        return None
+    return Fix.review("Leave the update to Lightning", *(Remove(statement_of(call)) for call in calls))
+
+
 def _may_be_manual(module: Instance) -> bool:
     setting = (module.attrs or {}).get("automatic_optimization") or module.cls.find("automatic_optimization")
     if setting is not None:
         return constant(setting) is not True
-    texts = {cls.scope.module.source.text for cls in module.cls.lineage}
+    texts = {cls.scope.module.outline.code for cls in module.cls.lineage}
     return any(".automatic_optimization" in text and "self.automatic_optimization" not in text for text in texts)
 
 

@@ -7,28 +7,28 @@ import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Place, Safety, Wrap
+from mllint.edits import Safety
 from mllint.facts import Facts
 from mllint.facts.constants import options
-from mllint.facts.context import Invocation, Loop, Root, With, between, frames, innermost_loop, root_of, within
-from mllint.facts.flow import ancestors
-from mllint.facts.outline import bound_names, walk_statements
-from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, uses_of_output, wastes_graphs
+from mllint.facts.context import Invocation, Loop, between, frames, innermost_loop, root_of, within
+from mllint.facts.flow import ancestors, influences
+from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, uses_of_output
 from mllint.facts.pytorch.gradients import backwards, trained
 from mllint.facts.pytorch.modes import may_affect, reaching, switches
 from mllint.facts.pytorch.networks import (
     applied,
-    enclosing_calls,
+    construction,
     forwards,
     is_module,
     mode_dependence,
 )
 from mllint.facts.pytorch.updates import updates
-from mllint.facts.spelling import callee_text, receiver_text, spell, spell_library
-from mllint.facts.values import Call, Event, Instance, Item, Value
+from mllint.facts.spelling import callee_text, receiver_text
+from mllint.facts.values import Call, Event, Item, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
+from mllint.rules.models._switching import switching
 
 _SAMPLES_ON_PURPOSE = re.compile(r"(?i)(\b|_)mc(\b|_)|monte|uncertain|stochastic|bayes")
 _LEAVE_MODE = words("summary watch info print clip_gradients accumulate no_sync no_backward_sync save")
@@ -57,13 +57,18 @@ class MissingEval(Rule):
         +   model.train()
         """,
         """
-          def accuracy(net, x, y):
-              with torch.no_grad():
-                  return (net(x).argmax(1) == y).float().mean()
+        def accuracy(net, x, y):
+        +   net.eval()
+            with torch.no_grad():
+                return (net(x).argmax(1) == y).float().mean()
 
-        + model.eval()
-          print(accuracy(model, x, y))
-        + model.train()
+        for x, y in loader:
+            opt.zero_grad()
+            criterion(model(x), y).backward()
+            opt.step()
+            print(accuracy(model, *held_out))
+        +   model.train()
+        print(accuracy(model, *held_out))
         """,
         """
           loaded = torch.load("model.pt")
@@ -112,9 +117,7 @@ class MissingEval(Rule):
             forward, model = passes[0]
             name = receiver_text(forward) if forward.receiver else callee_text(forward)
             reason = mode_dependence(facts, model)
-            edits = [_switch_around(facts, *one) for one in passes]
-            title = "Evaluate in eval mode, then go back to training mode"
-            fix = Fix.review(title, *dict.fromkeys(edit for group in edits for edit in group)) if all(edits) else None
+            fix = switching(facts, passes)
             cause = f"has {reason}, and " if reason else ""
             yield self.report(forward, f"`{name}` {cause}is evaluated in training mode", fix=fix)
         for loaded in facts.library_calls("torch.load") if not backwards(facts) and not switches(facts) else ():
@@ -142,7 +145,7 @@ def _in_training_mode(facts: Facts, forward: Call, model: Value) -> bool:
         return False
     if latest and latest[0].order < forward.order:
         return bool(latest[0].training) and not _is_handed_over(facts, model, latest[0].order, forward)
-    built = [one.call if isinstance(one, Instance) else one for one in options(model)]
+    built = [construction(one) for one in options(model)]
     fresh = all(isinstance(call, Call) and call in root and call.method != "from_pretrained" for call in built)
     is_known = is_module(model) or (bool(latest) and all(switch.training for switch in latest))
     return fresh and is_known and not _is_handed_over(facts, model, root.start, forward)
@@ -174,7 +177,9 @@ def _is_deliberate(facts: Facts, forward: Call) -> bool:
     loop = innermost_loop(forward)
     if loop is None:
         return False
-    inputs = [value for given in forward.inputs for value in ancestors(given)]
+    if within(facts.named("backward"), loop) and not within(backwards(facts), loop):
+        return True  # It trains by other means, such as distributed autograd.
+    inputs = [value for given in forward.inputs for value in influences(given)]
     if any((update.loop or innermost_loop(update.step)) is loop for update in within(updates(facts), loop)):
         return _is_part_of_step(facts, forward, loop, inputs)
     counts = getattr(loop.iterable, "method", "") == "range" and not within(backwards(facts), loop)
@@ -195,9 +200,9 @@ def _is_part_of_step(facts: Facts, forward: Call, loop: Loop, inputs: list[Value
     drawn = (
         one for one in inputs if isinstance(one, Call) and one in loop and one.method.startswith(("rand", "normal"))
     )
-    if any(map(loop.hands_out, inputs)) or any(drawn):
+    taught = [call for call in within(forwards(facts), loop) if call in trained(facts)]
+    if not taught or any(map(loop.hands_out, inputs)) or any(drawn):
         return True
-    taught = (call for call in within(forwards(facts), loop) if call in trained(facts))
     data = {value for call in taught for given in call.inputs for value in ancestors(given, _is_data)}
     own = (value for given in forward.inputs for value in ancestors(given, _is_data) if _is_data(value))
     return not data.isdisjoint(own) or not data.isdisjoint(forward.inputs)
@@ -205,36 +210,3 @@ def _is_part_of_step(facts: Facts, forward: Call, loop: Loop, inputs: list[Value
 
 def _is_data(value: Value) -> bool:
     return isinstance(value, Item) and value.unpacked
-
-
-def _switch_around(facts: Facts, forward: Call, model: Value) -> list[Edit]:
-    """Switch around the outermost statement that only evaluates, in the nearest function where that can be done."""
-    for place in (forward, *reversed(list(enclosing_calls(forward)))):
-        block = _evaluating_block(facts, place)
-        name = spell(facts, model, place)
-        if name and block and not _rebinds(facts, place, block, name):
-            at = Place(place.source, block)
-            edits: list[Edit] = [InsertBefore(at, f"{name}.eval()"), InsertAfter(at, f"{name}.train()")]
-            no_grad = spell_library("torch.no_grad", place)
-            if no_grad and wastes_graphs(facts, forward):
-                edits = [*edits, Wrap(at, f"with {no_grad}():")]
-            return edits
-    return []
-
-
-def _evaluating_block(facts: Facts, place: Call) -> ast.stmt | None:
-    block = place.statement
-    for frame in reversed(place.context):
-        if isinstance(frame, Invocation | Root) or within(backwards(facts), frame):
-            break
-        node = getattr(frame, "node", None)
-        if isinstance(frame, Loop | With) and isinstance(node, ast.For | ast.While | ast.With):
-            block = node
-    if between(backwards(facts), place.order, place.end):
-        return None
-    leaves = any(isinstance(inner, ast.Return) for inner in walk_statements([block]))
-    return None if leaves else block
-
-
-def _rebinds(facts: Facts, place: Call, block: ast.stmt, name: str) -> bool:
-    return any(name.partition(".")[0] in bound_names(inner) for inner in walk_statements([block]))

@@ -133,6 +133,9 @@ class StuckInEval(Rule):
 
 def _taught(facts: Facts, update: Update) -> Iterator[tuple[Call, Backward]]:
     for backward in update.backwards:
+        later = between(update.clears, backward.order, update.order)
+        if backward is not update.backwards[-1] and any(map(update.is_surely_cleared_by, later)):
+            continue  # Its gradients were for something else, such as an adversarial input.
         for forward in between(forwards(facts), update.span.start, backward.order):
             if forward in reach(facts, backward):
                 yield forward, backward
@@ -161,12 +164,14 @@ def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | No
     loop, epochs = update.loop, epoch_loop(update)
     place: ast.AST = forward.statement
     at: Event | None = forward
-    if any(other.node is forward.node for other in untrained_forwards(facts)):  # The same code also evaluates.
+    is_own_loop = loop and stuck.call not in loop and isinstance(loop.node, ast.For | ast.While)
+    evaluating = [other for other in untrained_forwards(facts) if other.node is forward.node]
+    if loop and is_own_loop and all(one.node is not loop.node for other in evaluating for one in frames(other, Loop)):
+        at, place = lift(forward, loop.scope), loop.node
+    elif evaluating:  # The same code also evaluates.
         if not (epochs and isinstance(epochs.node, ast.For | ast.While)) or stuck.order < forward.order:
             return None
         at, place = lift(forward, epochs.scope), epochs.node.body[0]
-    elif loop and stuck.call not in loop and isinstance(loop.node, ast.For | ast.While):
-        at, place = lift(forward, loop.scope), loop.node
     name = spell(facts, stuck.model, at) if at else None
     if not (at and name):
         return None

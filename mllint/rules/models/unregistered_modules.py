@@ -11,7 +11,7 @@ from mllint.facts import Facts
 from mllint.facts.constants import options
 from mllint.facts.context import lift
 from mllint.facts.flow import descendants
-from mllint.facts.pytorch.networks import CONTAINERS, children, has_weights, is_module, layer_kind, parts
+from mllint.facts.pytorch.networks import CONTAINERS, children, construction, has_weights, is_module, layer_kind, parts
 from mllint.facts.spelling import spell_library
 from mllint.facts.values import Call, Dict, Instance, Seq, Store, Value
 from mllint.rule import Rule
@@ -68,7 +68,7 @@ class UnregisteredModules(Rule):
                 continue
             registered = set(parts(owner, registered_only=True))
             members = [member for child in children(held) for member in options(child)]
-            lost = [one for one in members if _is_built_here(one, store) and has_weights(one)]
+            lost = [one for one in members if _is_built_here(one, store) and (has_weights(one) or _is_parameter(one))]
             if any(not _is_covered(one, registered) for one in lost) and not _is_passed_on(facts, held, lost):
                 kind = "list" if isinstance(held, Seq) else "dictionary"
                 message = (
@@ -79,8 +79,12 @@ class UnregisteredModules(Rule):
 
 def _is_built_here(value: Value, store: Store) -> bool:
     """A model that is passed in and kept in a list is being hidden on purpose."""
-    built = value.call if isinstance(value, Instance) else value
-    return is_module(value) and isinstance(built, Call) and lift(built, store.scope) is not None
+    built = construction(value) if is_module(value) or _is_parameter(value) else None
+    return built is not None and lift(built, store.scope) is not None
+
+
+def _is_parameter(value: Value) -> bool:
+    return isinstance(value, Call) and value.name == "torch.nn.Parameter" and len(value.inputs) == 1
 
 
 def _is_covered(layer: Value, registered: set[Value]) -> bool:
@@ -102,14 +106,15 @@ def _is_passed_on(facts: Facts, held: Value, layers: list[Value]) -> bool:
     return False
 
 
-_REGISTERING = ("add_module", "register_module", "setattr", "__setattr__")
+_REGISTERING = ("add_module", "register_module", "register_parameter", "setattr", "__setattr__")
 
 
 def _fix(store: Store, members: list[Value]) -> Fix | None:
     is_list = isinstance(store.value, Seq)
-    container = spell_library(f"torch.nn.Module{'List' if is_list else 'Dict'}", store)
+    kind = "Module" if all(map(is_module, members)) else "Parameter" if all(map(_is_parameter, members)) else ""
+    container = spell_library(f"torch.nn.{kind}{'List' if is_list else 'Dict'}", store)
     node = getattr(store.statement, "value", None)
-    if not container or node is None or not all(map(is_module, members)):
+    if not (kind and container and node):
         return None
     if isinstance(store.statement, ast.Assign) and store.statement.targets != [store.node]:
         return None

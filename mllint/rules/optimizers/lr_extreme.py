@@ -33,6 +33,7 @@ class Range(NamedTuple):
 
 
 _ADAPTIVE = Range(1e-9, 0.1, "1e-3")
+_FINE_TUNING = _ADAPTIVE._replace(usual="5e-5")
 RANGES = {
     **dict.fromkeys(words("adam adamw adamax nadam radam rmsprop lion fusedadam adam8bit adamw8bit"), _ADAPTIVE),
     "sgd": Range(1e-9, 5, "0.01"),
@@ -76,6 +77,17 @@ class LrExtreme(Rule):
         - step = tf.train.GradientDescentOptimizer(50).minimize(loss)
         + step = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
         """,
+        """
+        import flax.linen as nn
+        import optax
+        class Net(nn.Module):
+            def __call__(self, x):
+                return nn.Dense(3)(nn.relu(nn.Dense(64)(x)))
+      - optimizer = optax.adam(optax.cosine_decay_schedule(0.5, 1000))
+      + optimizer = optax.adam(optax.cosine_decay_schedule(1e-3, 1000))
+        for x in batches:
+            scores = Net().apply(params, x)
+        """,
     ]
     accepted = [
         """
@@ -111,8 +123,12 @@ class LrExtreme(Rule):
                 if rate is None or limits.too_low < rate < limits.too_high or _is_excused(facts, optimizer, rate):
                     continue
                 yield self.report_rate(optimizer, given, limits)
-        for optimizer, kind, is_for_one_layer in model_optimizers(facts):
-            given = optimizer.argument(0, "learning_rate", "lr")
+        for arguments in facts.named("TrainingArguments", "Seq2SeqTrainingArguments", "SFTConfig"):
+            given = arguments.kwargs.get("learning_rate")
+            rate = None if "optim" in arguments.kwargs or not arguments.name else number(given)
+            if rate is not None and not _FINE_TUNING.too_low < rate < _FINE_TUNING.too_high:
+                yield self.report_rate(arguments, given, _FINE_TUNING)
+        for optimizer, kind, given, is_for_one_layer in model_optimizers(facts):
             rate, known = number(given), RANGES.get(kind)
             if rate is None or known is None or known.too_low < rate < known.too_high:
                 continue

@@ -9,7 +9,7 @@ from mllint.edits import Fix, MoveAfter, Safety
 from mllint.facts import Facts
 from mllint.facts.context import between, conditions, root_of, within
 from mllint.facts.flow import users
-from mllint.facts.pytorch.gradients import handles_gradients, reach
+from mllint.facts.pytorch.gradients import grad_enabled, handles_gradients, reach
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.networks import applied, forwards, has_weights, holds, is_lightning, is_module, overlap
 from mllint.facts.pytorch.optimizers import optimizers, owners
@@ -115,7 +115,7 @@ def _other_model(facts: Facts, own: list[Value], update: Update) -> Value | None
     """The model that the loss comes from, if all are known and none is the optimizer's."""
     if not update.backwards or not all(map(is_module, own)) or handles_gradients(facts, update.span):
         return None
-    applications = (applied(call) for call in within(forwards(facts), update.span))
+    applications = (applied(call) for call in within(forwards(facts), update.span) if grad_enabled(call) is not False)
     if any(one and overlap(facts, owner, one) for one in applications for owner in own):
         return None
     reached = [value for backward in update.backwards for value in reach(facts, backward)]

@@ -9,8 +9,9 @@ from mllint.edits import Fix, InsertAfter, Place, Safety
 from mllint.facts import Facts
 from mllint.facts.context import conditions, exclusive, lift, root_of, within
 from mllint.facts.flow import descendants
+from mllint.facts.outline import code_of
 from mllint.facts.pytorch.optimizers import is_scheduler, schedulers
-from mllint.facts.pytorch.schedules import epoch_loop, steps_of, unit, updates_of
+from mllint.facts.pytorch.schedules import epoch_loop, is_for_lightning, steps_of, unit, updates_of
 from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.spelling import receiver_text, spell
 from mllint.facts.values import Call, Event, Exit, Store
@@ -70,12 +71,14 @@ class SchedulerNeverStepped(Rule):
         for scheduler in schedulers(facts):
             training = [one for one in updates_of(facts, scheduler.argument(0, "optimizer")) if one.loop]
             training = [one for one in training if one.order > scheduler.order and not exclusive(one.step, scheduler)]
-            if training and not steps_of(facts, scheduler) and not _escapes(facts, scheduler, training[0]):
-                message = f"this `{scheduler.method}` is never stepped, so the rate never changes"
+            message = f"this `{scheduler.method}` is never stepped, so the rate never changes"
+            if training and not steps_of(facts, scheduler) and not _escapes(facts, scheduler, training[0].step):
                 yield self.report(scheduler, message, fix=_fix(facts, scheduler, training[0]))
+            elif is_for_lightning(scheduler) and not training and not _escapes(facts, scheduler, scheduler):
+                yield self.report(scheduler, f"this `{scheduler.method}` is not returned, so Lightning never steps it")
 
 
-def _escapes(facts: Facts, scheduler: Call, update: Update) -> bool:
+def _escapes(facts: Facts, scheduler: Call, training: Call) -> bool:
     for user in descendants(facts, scheduler, lambda one: isinstance(one, Call)):
         if isinstance(user, Call) and user.method not in _ONLY_LOOKS:
             return True
@@ -84,11 +87,11 @@ def _escapes(facts: Facts, scheduler: Call, update: Update) -> bool:
         if (
             isinstance(user, Store)
             and user.base is not None
-            and f"{user.key}.step" in facts.source.text + user.source.text
+            and f"{user.key}.step" in code_of(facts.source) + code_of(user.source)
         ):
             return True
     known = {one.step for one in updates(facts)}
-    strangers = (call for call in within(facts.method_calls("step"), root_of(update.step)) if call not in known)
+    strangers = (call for call in within(facts.method_calls("step"), root_of(training)) if call not in known)
     return any(not is_scheduler(call.receiver) and "sched" in receiver_text(call) for call in strangers)
 
 

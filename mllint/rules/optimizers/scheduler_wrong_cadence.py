@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertAfter, MoveAfter, Place, Remove, Safety
+from mllint.edits import Fix, InsertAfter, MoveAfter, Place, Remove, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.context import conditions, innermost_loop, lift
+from mllint.facts.flow import descendants, users
+from mllint.facts.outline import code_of
 from mllint.facts.pytorch.optimizers import schedulers
-from mllint.facts.pytorch.schedules import epoch_loop, steps_of, unit, updates_of
+from mllint.facts.pytorch.schedules import epoch_loop, is_for_lightning, steps_of, unit, updates_of
 from mllint.facts.spelling import spell
-from mllint.facts.values import Call, Event
+from mllint.facts.values import Call, Dict, Event, Exit, Seq
 from mllint.rule import Rule
 from mllint.rules._placing import statement_of
 from mllint.rules._setups import CLASSIFIER
@@ -74,6 +78,13 @@ class SchedulerWrongCadence(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for scheduler in schedulers(facts):
             steps = steps_of(facts, scheduler)
+            if (
+                is_for_lightning(scheduler)
+                and unit(scheduler, None) == "batch"
+                and _has_default_interval(facts, scheduler)
+            ):
+                message = f"this `{scheduler.method}` counts batches, but Lightning steps it once an epoch"
+                yield self.report(scheduler, message, fix=_with_interval(facts, scheduler))
             for update in updates_of(facts, scheduler.argument(0, "optimizer"))[:1]:
                 batches, epochs = update.loop, epoch_loop(update)
                 if not (batches and epochs and len(steps) == 1) or steps[0].inputs or scheduler in epochs:
@@ -89,6 +100,32 @@ class SchedulerWrongCadence(Rule):
                     after = Place(outer.source, batches.node if batches.scope is epochs.scope else outer.statement)
                     message = f"this `{scheduler.method}` counts epochs, but is stepped at every batch"
                     yield self.report(step, message, fix=_moved(facts, scheduler, step, outer, after))
+
+
+def _has_default_interval(facts: Facts, scheduler: Call) -> bool:
+    """Whether it is returned, and nothing names an interval or steps it by hand."""
+    if re.search(
+        r"""["']interval["']|interval=["']|lr_schedulers\(|automatic_optimization""", code_of(scheduler.source)
+    ):
+        return False
+    reached = list(descendants(facts, scheduler, lambda user: isinstance(user, Call)))
+    return any(isinstance(user, Exit) for user in reached) and not any(isinstance(user, Call) for user in reached)
+
+
+def _with_interval(facts: Facts, scheduler: Call) -> Fix | None:
+    holder = next((user for user in users(facts)[scheduler] if isinstance(user, Dict | Seq)), None)
+    if holder is None:
+        return None
+    if isinstance(holder, Dict):
+        written = zip(getattr(holder.node, "keys", ()), getattr(holder.node, "values", ()), strict=True)
+        nodes = [value for key, value in written if getattr(key, "value", None) == "lr_scheduler"]
+    else:
+        nodes = holder.node.elts if isinstance(holder.node, ast.List) else []
+    if len(nodes) != 1:
+        return None
+    return Fix.review(
+        "Step it at every batch", Replace(Place(holder.source, nodes[0]), '{"scheduler": $, "interval": "step"}')
+    )
 
 
 def _moved(facts: Facts, scheduler: Call, step: Call, at: Event, after: Place) -> Fix | None:

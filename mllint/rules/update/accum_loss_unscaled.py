@@ -9,14 +9,17 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import number
-from mllint.facts.context import within
+from mllint.facts.context import Loop, within
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.gradients import Backward
+from mllint.facts.pytorch.accumulation import Period, inner_loop, inner_rounds, period
+from mllint.facts.pytorch.gradients import Backward, measurements
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.updates import updates
-from mllint.facts.values import Attr, Choice, GradientRead, Op, Value
+from mllint.facts.pytorch.updates import Update, updates
+from mllint.facts.values import Attr, Call, Choice, GradientRead, Op, Value
 from mllint.rule import Rule
+from mllint.rules._placing import same_block
 from mllint.rules._setups import CLASSIFIER
+from mllint.rules.update._stray_steps import into_loop
 
 
 class AccumLossUnscaled(Rule):
@@ -63,14 +66,33 @@ class AccumLossUnscaled(Rule):
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
-            period = update.period
-            if not period or number(period.operands[1]) == 1 or within(facts.of_kind(GradientRead), update.span):
+            if (loop := inner_loop(update)) and _sums_whole_epoch(facts, update, loop):
+                message = f"`{update.name}` steps only after the loop, on the sum of every batch's gradients"
+                yield self.report(update.step, message, fix=into_loop(facts, update, loop))
+            every = period(facts, update) or inner_rounds(update)
+            if not every or number(every.batches) == 1 or _is_made_up_for(facts, update):
                 continue
             for backward in update.backwards:
-                if not backward.driver and _is_plain_mean(backward.loss) and isinstance(period.node, ast.BinOp):
-                    count = period.source.segment(period.node.right)
-                    message = f"gradients add up over `{count}` batches, but the loss is not divided by it"
-                    yield self.report(backward.call, message, fix=_fix(facts, backward, period, period.node.right))
+                if not backward.driver and _is_plain_mean(backward.loss):
+                    message = f"gradients add up over `{every.text}` batches, but the loss is not divided by it"
+                    yield self.report(backward.call, message, fix=_fix(backward, every))
+
+
+def _sums_whole_epoch(facts: Facts, update: Update, loop: Loop) -> bool:
+    """Whether the loop runs over a loader, or over a data set in strides, and does not step by itself."""
+    sources = [one for one in ancestors(loop.iterable) if isinstance(one, Call)][:4] if loop.iterable else []
+    if not any(one.method == "DataLoader" or (one.method == "range" and len(one.args) == 3) for one in sources):
+        return False
+    is_plain = all(not one.driver and _is_plain_mean(one.loss) for one in update.backwards)
+    return is_plain and not within(updates(facts), loop) and not _is_made_up_for(facts, update)
+
+
+def _is_made_up_for(facts: Facts, update: Update) -> bool:
+    """Whether the gradients are divided by hand, or never add up because each batch clears them."""
+    last = update.backwards[-1].call
+    if any(same_block(clearing, last) for clearing in update.clears):
+        return True
+    return len(within(facts.of_kind(GradientRead), update.span)) > len(within(measurements(facts), update.span))
 
 
 def _is_mean(value: Value) -> bool:
@@ -86,12 +108,12 @@ def _is_plain_mean(loss: Value) -> bool:
     return True
 
 
-def _fix(facts: Facts, backward: Backward, period: Op, count: ast.expr) -> Fix | None:
+def _fix(backward: Backward, every: Period) -> Fix | None:
     node = getattr(getattr(backward.call.node, "func", None), "value", None)
     if backward.scaler and isinstance(node, ast.Call) and node.args:
         node = node.args[0]
-    if node is None or period.scope is not backward.call.scope:
+    if node is None or every.scope is not backward.call.scope:
         return None
-    written = period.source.segment(count)
-    divisor = written if isinstance(count, ast.Name | ast.Attribute | ast.Constant | ast.Subscript) else f"({written})"
-    return Fix.review("Divide the loss", Replace(Place(period.source, node), f"$ / {divisor}"))
+    is_plain = isinstance(every.node, ast.Name | ast.Attribute | ast.Constant | ast.Subscript | ast.Call)
+    divisor = every.text if is_plain else f"({every.text})"
+    return Fix.review("Divide the loss", Replace(Place(backward.call.source, node), f"$ / {divisor}"))

@@ -9,6 +9,7 @@ from mllint.edits import Fix, InsertBefore, MoveBefore, Remove, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import number
 from mllint.facts.context import Root, between, exclusive, innermost_loop, root_of, within
+from mllint.facts.outline import code_of
 from mllint.facts.pytorch.gradients import backwards
 from mllint.facts.pytorch.updates import Update, clips, updates
 from mllint.facts.spelling import receiver_text
@@ -82,16 +83,18 @@ class ClipOutOfOrder(Rule):
             if late and (not clip.discarded or between(backwards(facts), nearby[-1].order, clip.order)):
                 continue
             when = "after the optimizer has stepped" if late else "before the backward pass has computed them"
-            fix = _fix(nearby[0], clip) if len(nearby) == 1 else None
+            fix = _fix(facts, nearby[0], clip) if len(nearby) == 1 else None
             yield self.report(clip, f"the gradients are clipped {when}", fix=fix)
 
 
-def _fix(update: Update, clip: Call) -> Fix | None:
+def _fix(facts: Facts, update: Update, clip: Call) -> Fix | None:
     moved = movable(clip, update.step)
     if moved is None or update.has_closure:
         return None
     if update.scaler:
-        if moved.node is not clip.statement or "\n" in moved.text or "unscale_" in clip.source.text:
+        if between(facts.method_calls("unscale_"), update.backwards[-1].order, update.order):
+            return Fix.safe("Clip just before the step", MoveBefore(moved, update.step), certain=clip.discarded)
+        if moved.node is not clip.statement or "\n" in moved.text or "unscale_" in code_of(clip.source):
             return None
         code = f"{receiver_text(update.step)}.unscale_({update.name})\n{moved.text}"
         return Fix.review("Unscale and clip just before the step", Remove(moved), InsertBefore(update.step, code))

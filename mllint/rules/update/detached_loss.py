@@ -8,14 +8,17 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.context import within
 from mllint.facts.flow import ancestors
-from mllint.facts.pytorch.gradients import Backward, cuts_graph, graph, handles_gradients, is_size, trained
+from mllint.facts.outline import code_of
+from mllint.facts.pytorch.gradients import Backward, backwards, cuts_graph, graph, handles_gradients, is_size, trained
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.networks import applied, forwards, is_model, output_of, overlap
+from mllint.facts.pytorch.networks import applied, forwards, is_lightning, is_model, output_of, overlap
 from mllint.facts.pytorch.optimizers import is_optimizer, owners
-from mllint.facts.pytorch.updates import Update, updates
+from mllint.facts.pytorch.updates import Update, last_clearing, updates
 from mllint.facts.values import Attr, Call, Event, Instance, Item, Unknown, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
+
+_MESSAGE = "this cuts the loss off from the model, so no gradient reaches the weights"
 
 
 class DetachedLoss(Rule):
@@ -81,11 +84,16 @@ class DetachedLoss(Rule):
                 is_optimizer(update.optimizer) and not owners(update.optimizer)
             ):
                 continue
-            for backward in update.backwards:
+            for backward in update.backwards if not last_clearing(facts, update) else ():
                 if cut := _cut(facts, backward.loss) or _cut_from_owner(facts, update, backward):
                     place = cut if isinstance(cut, Event) else backward.call
-                    message = "this cuts the loss off from the model, so no gradient reaches the weights"
-                    yield self.report(place, message, related={"the backward pass": backward.call})
+                    yield self.report(place, _MESSAGE, related={"the backward pass": backward.call})
+        for root in facts.roots:
+            hook = root.function
+            if hook and hook.name == "training_step" and is_lightning(hook.bound) and root.result:
+                cut = None if within(backwards(facts), root) else _cut(facts, root.result)
+                if isinstance(cut, Event) and "automatic_optimization" not in code_of(cut.source):
+                    yield self.report(cut, _MESSAGE)
 
 
 def _cut(facts: Facts, loss: Value) -> Value | None:

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Place, Replace, Safety
 from mllint.facts import Facts
+from mllint.facts.constants import number
 from mllint.facts.context import Loop, between, conditions, innermost_loop, root_of, within
 from mllint.facts.flow import descendants
 from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, is_size, surely_builds_graph, trained
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.networks import is_module
-from mllint.facts.values import Attr, Call, Const, Event, Exit, Item, Op, Seq, Store, Value
+from mllint.facts.values import Attr, Call, Const, Dict, Event, Exit, Item, Op, Seq, Store, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
@@ -101,14 +102,25 @@ def _sums(facts: Facts) -> Iterator[Kept]:
         if type(total) is not Op or total.op != "Add" or total.statement is not store.statement:
             continue
         loop, node, before = innermost_loop(store), total.node, total.operands[0]
-        if loop is None or (isinstance(before, Event) and before in loop and not isinstance(before, Item)):
+        is_new = loop and isinstance(before, Event) and before in loop and not isinstance(before, Item)
+        if loop is None or (is_new and not _is_moving_average(store, node)):
             continue
         if _is_reset_in(facts, store, loop):
             continue
         if isinstance(node, ast.AugAssign):
             yield store, total, total.operands[1], node.value
-        elif isinstance(node, ast.BinOp) and store.source.segment(node.left) == store.source.segment(store.node):
+        elif isinstance(node, ast.BinOp) and (_is_itself(store, node.left) or _is_moving_average(store, node)):
             yield store, total, total.operands[1], node.right
+
+
+def _is_itself(store: Store, node: ast.expr) -> bool:
+    return store.source.segment(node) == store.source.segment(store.node)
+
+
+def _is_moving_average(store: Store, node: ast.AST) -> bool:
+    kept = getattr(node, "left", None)
+    is_product = isinstance(kept, ast.BinOp) and isinstance(kept.op, ast.Mult)
+    return is_product and any(_is_itself(store, getattr(kept, side)) for side in ("left", "right"))
 
 
 def _is_reset_in(facts: Facts, store: Store, loop: Loop) -> bool:
@@ -120,14 +132,30 @@ def _appends(facts: Facts) -> Iterator[Kept]:
     for call in facts.method_calls("append"):
         loop, node, held = innermost_loop(call), call.argument_node(0), call.receiver
         if loop and node and held and not (isinstance(held, Seq) and held in loop):
-            yield call, held, call.args[0], node
+            entries = call.args[0]
+            if (
+                isinstance(entries, Dict)
+                and isinstance(node, ast.Dict)
+                and len(entries.attrs or ()) == len(node.values)
+            ):
+                yield from (
+                    (call, held, *pair) for pair in zip((entries.attrs or {}).values(), node.values, strict=True)
+                )
+            elif (
+                isinstance(entries, Seq)
+                and isinstance(node, ast.Tuple | ast.List)
+                and len(entries.items) == len(node.elts)
+            ):
+                yield from ((call, held, *pair) for pair in zip(entries.items, node.elts, strict=True))
+            else:
+                yield call, held, entries, node
 
 
 def _loss_in(value: Value, node: ast.expr) -> tuple[Value | None, ast.expr]:
     """The tensor in `loss * n` or `loss / n`, and where it is written."""
     while isinstance(value, Op) and value.node is node and isinstance(node, ast.BinOp):
         left, right = value.operands
-        if value.op == "Mult" and (isinstance(left, Const) or is_size(left)):
+        if value.op == "Mult" and (number(left) is not None or is_size(left)):
             value, node = right, node.right
         elif value.op in ("Mult", "Div"):
             value, node = left, node.left
@@ -137,6 +165,8 @@ def _loss_in(value: Value, node: ast.expr) -> tuple[Value | None, ast.expr]:
 
 
 def _holds_graph(facts: Facts, tensor: Value, loop: Loop, total: Value) -> bool:
+    if isinstance(tensor, Call) and tensor.method in ("mean", "sum", "clone") and tensor not in trained(facts):
+        tensor = tensor.receiver or tensor
     backward = trained(facts).get(tensor)
     if backward:
         is_loss = tensor is backward.loss or loss_of(tensor) or _is_scaled_from(backward.loss, tensor)

@@ -9,15 +9,20 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, MoveAfter, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Frame, Loop, between, frames, innermost_loop, root_of, within
-from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles_gradients
+from mllint.facts.flow import influences, users
+from mllint.facts.pytorch.evaluation import untrained_forwards
+from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles_gradients, surely_builds_graph, trained
 from mllint.facts.pytorch.losses import loss_of
+from mllint.facts.pytorch.networks import applied, output_of
+from mllint.facts.pytorch.optimizers import owners
 from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
 from mllint.facts.spelling import receiver_text
-from mllint.facts.values import Call, Function, Store, Unknown
+from mllint.facts.values import Call, Exit, Function, Op, Store, Unknown
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 from mllint.rules._placing import movable, same_block, statement_of
 from mllint.rules._setups import CLASSIFIER
+from mllint.rules.update._stray_steps import into_loop
 
 _LOGGING = words("append update add_scalar log set_postfix info write")
 
@@ -29,6 +34,10 @@ class MissingBackward(Rule):
     severity = Severity.ERROR
     advice = "Call `backward()` on the loss before the optimizer steps."
     fixes = Safety.REVIEW
+    hides = words(
+        "missing-zero-grad stuck-in-eval clip-out-of-order graph-accumulation scheduler-never-stepped "
+        "scheduler-wrong-cadence missing-set-epoch"
+    )
     leaves_alone = "Closures, gradients that are assigned, `accelerator.backward` and `fabric.backward`."
     setup = CLASSIFIER
     flagged = [
@@ -93,6 +102,42 @@ class MissingBackward(Rule):
             if update.certain and _lacks_gradients(facts, update, span):
                 message = f"`{update.name}` steps, but no backward pass has given it gradients"
                 yield self.report(update.step, message, fix=None if update.has_closure else _fix(facts, update, span))
+            elif update.loop and update.backwards and not update.has_closure:
+                yield from self._check_lost_losses(facts, update, update.loop)
+
+    def _check_lost_losses(self, facts: Facts, update: Update, loop: Loop) -> Iterator[Diagnostic]:
+        if batches := _last_batch_only(facts, update):
+            message = "this comes after the loop over batches, so only the last batch's loss is used"
+            yield self.report(update.backwards[0].call, message, fix=into_loop(facts, update, batches))
+        for term in _lost_terms(facts, update, loop):
+            yield self.report(term, f"no backward pass runs through this part of what `{update.name}` minimises")
+
+
+def _last_batch_only(facts: Facts, update: Update) -> Loop | None:
+    """A loop that computes each batch's loss afresh, when the backward pass only comes after it."""
+    backward = update.backwards[0]
+    loss = loss_of(backward.loss)
+    loop = innermost_loop(loss.call) if loss else None
+    if not (loss and loop and loss.target) or backward.call in loop or within(backwards(facts), loop):
+        return None
+    is_search = any(
+        isinstance(one.node, ast.Break | ast.Return) and one.scope is loop.scope
+        for one in within(facts.of_kind(Exit), loop)
+    )
+    kept = any(isinstance(user, Op) or getattr(user, "method", "") == "append" for user in users(facts)[loss.call])
+    return loop if any(map(loop.hands_out, influences(loss.target))) and not (is_search or kept) else None
+
+
+def _lost_terms(facts: Facts, update: Update, loop: Loop) -> Iterator[Call]:
+    """Of two losses that are backpropagated one by one and then added up for the log, the one that is not."""
+    for backward in update.backwards:
+        sums = (user for user in users(facts).get(backward.loss, ()) if isinstance(user, Op) and user.op == "Add")
+        for term in (operand for total in sums for operand in total.operands):
+            if not (isinstance(term, Call) and loss_of(term) and term in loop) or term in trained(facts):
+                continue
+            passes = [call for call in within(untrained_forwards(facts), loop) if output_of(call) in graph(term)]
+            if surely_builds_graph(facts, term) and any(applied(call) in owners(update.optimizer) for call in passes):
+                yield term
 
 
 def _lacks_gradients(facts: Facts, update: Update, span: Frame) -> bool:
@@ -128,8 +173,11 @@ def _fix(facts: Facts, update: Update, loop: Frame) -> Fix | None:
     step = update.step
     later = between(backwards(facts), step.order, loop.end)
     if later and not update.peers:
-        movable_step = same_block(later[-1].call, step) and step.discarded and not (update.scaler or clips(facts))
-        return Fix.review("Step after the backward pass", MoveAfter(step, later[-1].call)) if movable_step else None
+        last = [later[-1].call, *between(clips(facts), later[-1].order, loop.end)][-1]
+        after = movable(last, step) if same_block(later[-1].call, step) and step.discarded else None
+        return (
+            Fix.review("Step after the backward pass", MoveAfter(step, after)) if after and not update.scaler else None
+        )
     if facts.libraries & {"accelerate", "lightning", "deepspeed"}:
         return None
     earlier = between(updates(facts), loop.start, update.order)

@@ -9,12 +9,17 @@ from mllint.edits import Fix, InsertAfter, InsertBefore, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import same
 from mllint.facts.context import Loop, between, conditions, exclusive, frames, innermost_loop, root_of, within
+from mllint.facts.flow import ancestors
 from mllint.facts.pytorch.gradients import Backward
+from mllint.facts.pytorch.optimizers import is_scheduler
 from mllint.facts.pytorch.unapplied import unapplied_passes
 from mllint.facts.pytorch.updates import clearings, clips
 from mllint.facts.spelling import spell
+from mllint.facts.values import Event, Value
+from mllint.facts.vocabulary import words
 from mllint.rule import Rule
-from mllint.rules._placing import movable, stands_alone, statement_of
+from mllint.rules._keras_training import unapplied_gradients
+from mllint.rules._placing import movable, same_block, stands_alone, statement_of
 from mllint.rules._setups import CLASSIFIER
 
 
@@ -25,6 +30,10 @@ class MissingStep(Rule):
     severity = Severity.ERROR
     advice = "Call `step()` on the optimizer after the backward pass."
     fixes = Safety.REVIEW
+    hides = words(
+        "stuck-in-eval zero-grad-before-step clip-out-of-order scheduler-never-stepped scheduler-wrong-cadence "
+        "best-state-alias accum-loss-unscaled clip-without-unscale missing-set-epoch"
+    )
     leaves_alone = "`scaler.step`, manual SGD, saliency maps, and functions whose caller steps."
     setup = CLASSIFIER
     flagged = [
@@ -47,6 +56,15 @@ class MissingStep(Rule):
                 solver.zero_grad()
                 criterion(net(x), y).backward()
         +       solver.step()
+        """,
+        """
+        import tensorflow as tf
+        opt = tf.keras.optimizers.Adam()
+        for x, y in batches:
+            with tf.GradientTape() as tape:
+                loss = loss_of(y, model(x))
+            grads = tape.gradient(loss, model.trainable_weights)
+      +     opt.apply_gradients(zip(grads, model.trainable_weights))
         """,
     ]
     accepted = [
@@ -74,21 +92,43 @@ class MissingStep(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from unapplied_gradients(self, facts)
         for optimizer, backward in unapplied_passes(facts):
-            name = spell(facts, optimizer, backward.call)
+            is_one_of_many = any(loop.element is optimizer for loop in facts.loops)
+            name = None if is_one_of_many else spell(facts, optimizer, backward.call)
             who = f"`{name}`" if name else "the optimizer"
-            fix = _fix(facts, name, backward) if name else None
+            fix = _fix(facts, optimizer, name, backward) if name else None
             yield self.report(backward.call, f"gradients are computed here, but {who} never applies them", fix=fix)
 
 
-def _fix(facts: Facts, name: str, backward: Backward) -> Fix | None:
+def _before_clearing(facts: Facts, optimizer: Value, backward: Backward, clearing: Event) -> Fix | None:
+    """Where gradients add up, the step belongs in the branch that clears them, ahead of what follows any step."""
+    closing = between(facts.method_calls("step", "update"), backward.order, clearing.order)
+    closing = [call for call in closing if is_scheduler(call.receiver) or same(call.receiver, backward.scaler)]
+    first = next(event for event in (*closing, clearing) if same_block(event, clearing))
+    name, scaler = spell(facts, optimizer, first), spell(facts, backward.scaler, first)
+    tests = (value for branch in conditions(clearing, backward.call) for value in ancestors(branch.test))
+    if not name or not any(getattr(value, "op", "") == "Mod" for value in tests):
+        return None
+    if backward.scaler and not (scaler and any(call.method == "update" for call in closing)):
+        return None
+    return Fix.review(
+        "Step the optimizer", InsertBefore(first, f"{scaler}.step({name})" if scaler else f"{name}.step()")
+    )
+
+
+def _fix(facts: Facts, optimizer: Value, name: str, backward: Backward) -> Fix | None:
     call = backward.call
     span = innermost_loop(call) or root_of(call)
     cleared = within(clearings(facts), span)
-    accumulates = any(event.order > call.order and conditions(event, call) for event in cleared)
-    if accumulates or not stands_alone(call) or (not cleared and len(frames(call, Loop)) > 1 and clearings(facts)):
+    periodic = next((event for event in cleared if event.order > call.order and conditions(event, call)), None)
+    if periodic:
+        return _before_clearing(facts, optimizer, backward, periodic)
+    if not stands_alone(call) or (not cleared and len(frames(call, Loop)) > 1 and clearings(facts)):
         return None
     later = [clip for clip in between(clips(facts), call.order, span.end) if not exclusive(clip, call)]
+    if later and conditions(call, later[-1]):
+        return None  # The clipping is shared with another path, which may have a step of its own.
     after = movable(later[-1], call) if later else statement_of(call)
     code = f"{name}.step()"
     if backward.scaler:

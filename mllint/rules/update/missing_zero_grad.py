@@ -9,12 +9,13 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Safety
 from mllint.facts import Facts
 from mllint.facts.constants import same
-from mllint.facts.context import Loop, between, frames, lift, within
+from mllint.facts.context import Loop, always_apart, between, frames, lift, within
 from mllint.facts.pytorch.gradients import backwards, manual_updates
+from mllint.facts.pytorch.networks import construction
 from mllint.facts.pytorch.optimizers import is_optimizer
 from mllint.facts.pytorch.updates import Update, clearings, may_act_unseen, updates
 from mllint.facts.spelling import spell
-from mllint.facts.values import Call, Event, Instance, Item, Store, Value
+from mllint.facts.values import Call, Event, Item, Store, Value
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, stands_alone
 from mllint.rules._setups import CLASSIFIER
@@ -148,14 +149,15 @@ class MissingZeroGrad(Rule):
                 yield self.report(update.step, message, fix=_fix(facts, update))
         for change, tensor in manual_updates(facts):
             loop = next((loop for loop in reversed(frames(change, Loop)) if within(backwards(facts), loop)), None)
-            if loop and not within(clearings(facts), loop) and not _is_renewed(facts, tensor, loop):
+            cleared = loop and any(not always_apart(one, change, loop) for one in within(clearings(facts), loop))
+            if loop and not cleared and not _is_renewed(facts, tensor, loop):
                 yield self.report(change, "this update uses gradients that are never cleared")
 
 
 def _is_renewed(facts: Facts, tensor: Value, loop: Loop) -> bool:
     """Whether the tensor, or its gradient, is a new one in each round."""
     owner = tensor.base.receiver if isinstance(tensor, Item) and isinstance(tensor.base, Call) else tensor
-    built = owner.call if isinstance(owner, Instance) else owner
+    built = construction(owner) or owner
     if isinstance(built, Event) and built in loop:
         return True
     stores = within(facts.of_kind(Store), loop)

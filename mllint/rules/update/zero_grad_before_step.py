@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, MoveAfter, MoveBefore, Remove, Safety
 from mllint.facts import Facts
-from mllint.facts.context import between, lift
+from mllint.facts.context import between, innermost_loop, lift
 from mllint.facts.pytorch.updates import Update, erased_backward, last_clearing, updates
 from mllint.facts.values import Call, Store
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, statement_of
 from mllint.rules._setups import CLASSIFIER
+from mllint.rules.update._stray_steps import into_loop
 
 
 class ZeroGradBeforeStep(Rule):
@@ -76,12 +77,16 @@ class ZeroGradBeforeStep(Rule):
                 if any(store.key == "grad" for store in between(facts.of_kind(Store), clearing.order, update.order)):
                     continue
                 message = f"this clears the gradients before `{update.name}` has applied them"
-                yield self.report(clearing, message, fix=_fix(update, clearing), related={"the step": update.step})
+                yield self.report(
+                    clearing, message, fix=_fix(facts, update, clearing), related={"the step": update.step}
+                )
 
 
-def _fix(update: Update, clearing: Call) -> Fix | None:
+def _fix(facts: Facts, update: Update, clearing: Call) -> Fix | None:
     if not clearing.discarded:
         return None
+    if (loop := innermost_loop(clearing, update.backwards[-1].call)) and update.step not in loop:
+        return into_loop(facts, update, loop)
     first = lift(update.backwards[0].call, clearing.scope)
     others = (event for event in update.clears if event is not clearing and update.is_surely_cleared_by(event))
     if any(same_block(event, clearing) for event in others):

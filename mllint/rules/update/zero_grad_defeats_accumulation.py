@@ -6,15 +6,17 @@ import ast
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, MoveAfter, Remove, Safety
+from mllint.edits import Fix, InsertAfter, MoveAfter, MoveBefore, Place, Remove, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Loop, conditions, innermost_loop, within
+from mllint.facts.pytorch.accumulation import is_divided, period
 from mllint.facts.pytorch.gradients import handles_gradients
-from mllint.facts.pytorch.updates import Update, clips, updates
+from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.values import Event, Exit
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, stands_alone, statement_of
 from mllint.rules._setups import CLASSIFIER
+from mllint.rules.update._stray_steps import into_loop
 
 
 class ZeroGradDefeatsAccumulation(Rule):
@@ -65,7 +67,7 @@ class ZeroGradDefeatsAccumulation(Rule):
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
         for update in updates(facts):
             yield from self._check_inner_loop(facts, update)
-            if not update.period or any(backward.driver for backward in update.backwards):
+            if not period(facts, update) or within(facts.named("accumulate"), update.span):
                 continue
             backward = update.backwards[-1].call
             for clearing in filter(update.is_surely_cleared_by, update.clears):
@@ -84,10 +86,15 @@ class ZeroGradDefeatsAccumulation(Rule):
         for clearing in filter(update.is_surely_cleared_by, within(update.clears, inner)):
             if clearing.order < backward.order and not conditions(clearing, backward):
                 message = f"this clears the gradients at every batch, but `{update.name}` steps only after the loop"
-                simple = backward.scope is update.step.scope and update.step.discarded and not update.scaler
-                moved = simple and not within(clips(facts), update.span) and not conditions(update.step, backward)
-                fix = Fix.review("Step at every batch", MoveAfter(update.step, backward)) if moved else None
+                fix = _for_inner_loop(facts, update, clearing, inner)
                 yield self.report(clearing, message, fix=fix, related={"the step": update.step})
+
+
+def _for_inner_loop(facts: Facts, update: Update, clearing: Event, inner: Loop) -> Fix | None:
+    """A loss that is divided was meant to add up. Otherwise the step slipped out of the loop."""
+    if is_divided(update.backwards[-1]) and clearing.scope is inner.scope and stands_alone(clearing):
+        return Fix.review("Clear once for each step", MoveBefore(clearing, Place(clearing.source, inner.node)))
+    return into_loop(facts, update, inner)
 
 
 def _breaks(facts: Facts, loop: Loop) -> bool:
@@ -98,8 +105,11 @@ def _breaks(facts: Facts, loop: Loop) -> bool:
 
 
 def _fix(update: Update, clearing: Event) -> Fix | None:
-    if clearing.scope is not update.step.scope or not stands_alone(clearing):
+    if not stands_alone(clearing):
         return None
-    if any(other.order > update.order and same_block(other, update.step) for other in update.clears):
-        return Fix.review("Clear only after a step", Remove(statement_of(clearing)))
-    return Fix.review("Clear only after a step", MoveAfter(clearing, update.step))
+    title, step = "Clear only after a step", update.step
+    if any(other.order > update.order and same_block(other, step) for other in update.clears):
+        return Fix.review(title, Remove(statement_of(clearing)))
+    if clearing.scope is step.scope:
+        return Fix.review(title, MoveAfter(clearing, step))
+    return Fix.review(title, Remove(statement_of(clearing)), InsertAfter(step, f"{update.name}.zero_grad()"))
