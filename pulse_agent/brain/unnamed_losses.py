@@ -32,7 +32,8 @@ class UnnamedLosses:
         """
         if any(_names_training_loss(found) for _, found in self._assigned):
             return {}
-        trained = {key_of(loss, scope) for scope, node in self._statements if (loss := _called_on(node, "backward"))}
+        # In `accelerator.backward(x)` the loss is the argument.
+        trained = {key_of((arguments or [owner])[0], scope) for scope, owner, arguments in self._calls("backward")}
         if len({last_name(key) for key in trained}) > 1:
             return {}  # They may be adversaries.
         self._keys = dict.fromkeys(trained, False)
@@ -46,12 +47,17 @@ class UnnamedLosses:
                     self._returned |= {(scope, place) for place, part in parts if self._is_loss(part, scope)}
         return {key: held for key, held in self._keys.items() if meaning_of(last_name(key)).role is Role.OTHER}
 
-    def _appended(self) -> Iterator[tuple[str, Assignment]]:
+    def _calls(self, method: str) -> Iterator[tuple[str, ast.expr, list[ast.expr]]]:
         for scope, node in self._statements:
-            if (history := _called_on(node, "append")) is not None:
-                calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
-                for entry in next(calls).args:
-                    yield from ((scope, Assignment(key_of(history, owner), entry)) for owner in {scope, ""})
+            match node:
+                case ast.Expr(ast.Call(ast.Attribute(ast.Name() | ast.Attribute() as owner, name), arguments)):
+                    if name == method:
+                        yield scope, owner, arguments
+
+    def _appended(self) -> Iterator[tuple[str, Assignment]]:
+        """The list may be the function's own or a global."""
+        for scope, history, entries in self._calls("append"):
+            yield from ((scope, Assignment(key_of(history, owner), e)) for e in entries for owner in {scope, ""})
 
     def _is_loss(self, value: ast.expr, scope: str) -> bool:
         match value:
@@ -99,13 +105,6 @@ def _is_residual(node: ast.AST) -> bool:
     target = re.compile(r"(self\.)?(y\w*|\w+_y|t|(target|label|truth|obs)\w*)\b", re.IGNORECASE)
     sides = ast.unparse(node.left), ast.unparse(node.right)
     return any(map(target.match, sides)) and "mean" not in sides[1]
-
-
-def _called_on(statement: ast.AST, method: str) -> ast.expr | None:
-    match statement:
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name() | ast.Attribute() as owner, name))) if name == method:
-            return owner
-    return None
 
 
 def _called(function: ast.expr) -> str:

@@ -38,6 +38,7 @@ def resetting_sum(n, seed):
 FAULTY = {
     "non-finite": lambda n, s: {"loss": [*falling(n), NAN]},
     "non-finite/inf": lambda n, s: {"loss": [INF] * n},
+    "non-finite/overflow": lambda n, s: {"frob": [*each(n, lambda t: math.exp(9 * t)), INF, INF, INF]},
     "non-finite/validation": lambda n, s: {"loss": falling(n), "val_loss": [NAN] * n},
     "spike": lambda n, s: {"loss": replaced(noisy(falling(n), 0.1, s), n // 2, 30, 25)},
     "spike/one-step": lambda n, s: {"loss": replaced(noisy(falling(n), 0.1, s), n // 2, 12)},
@@ -107,6 +108,7 @@ HEALTHY = {
     "slow": lambda n, s: {"loss": noisy(each(n, lambda t: 2.3 - 0.25 * t), 0.01, s)},
     "gan": lambda n, s: {"d_loss": noisy([1.386] * n, 0.1, s), "g_loss": noisy(each(n, lambda t: 0.7 + 3 * t), 0.4, s)},
     "rl": lambda n, s: {"loss": noisy(each(n, lambda t: 0.1 + 30 * t), 0.8, s), "reward": each(n, lambda t: 200 * t)},
+    "bound-is-lifted": lambda n, s: {"loss": falling(n), "limit": [1.0, 1.0, 1.0, *[INF] * n]},
     "critic": lambda n, s: {"value_loss": noisy(each(n, lambda t: 0.1 + 30 * t), 0.3, s)},
     "episode-returns": lambda n, s: {"loss": each(n, lambda t: 0.1 + 30 * t), "ep_ret": each(n, lambda t: 200 * t)},
     "maximised-objective": lambda n, s: {"objective": falling(n, -90, -3)},

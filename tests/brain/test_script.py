@@ -31,6 +31,7 @@ def read(tmp_path):
         ("v, grads = jax.value_and_grad(f)(w)", {":v"}),
         ("size = (w ** 2).sum()\nmoved = ((w - old) ** 2).sum()\nspread = ((y - y.mean()) ** 2).sum()", set()),
         ("fit = np.mean((p - y) ** 2)\nloss = fit + penalty", set()),
+        ("accelerator.backward(out)", {":out"}),
         ("a.backward()\nb.backward()", set()),
     ],
 )

@@ -40,13 +40,20 @@ class NonFinite(SeriesCheck):
 
 def _is_habit(series: Series, evidence: Evidence, leading: bool) -> bool:
     if series.role is Role.OTHER:
-        return leading or math.isinf(series.last)
+        return leading or (math.isinf(series.last) and not _has_overflowed(series))
     if series.role is Role.GRADIENT:
         return series.non_finite_streak < 2
     if series.source is Source.POLLED and evidence.script.is_placeholder(series.name):
         return leading and series.count == 1
     # A table has NaN in the rows between validations.
     return _is_sparse(series) and series.non_finite_streak <= series.longest_gap
+
+
+def _has_overflowed(series: Series) -> bool:
+    """A mask or a bound is set to infinity. This climbed to it, and keeps coming out so."""
+    before = series.stretch.recent[-3:]
+    climbed = len(before) == 3 and 0 < before[0] < before[1] < before[2] > 10 * abs(series.stretch.head[0])
+    return climbed and series.last > 0 and series.non_finite_streak >= 3
 
 
 def _is_sparse(series: Series) -> bool:
