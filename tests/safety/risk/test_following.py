@@ -124,3 +124,31 @@ def test_make_is_judged_by_the_recipes_that_it_would_run(kinds, makefile, goal, 
 def test_a_notebook_that_is_run_is_read(kinds, cell, expected):
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": cell.splitlines(keepends=True)}]})
     assert kinds("papermill in.ipynb out.ipynb", {"in.ipynb": notebook}) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "wanted"),
+    [
+        ("import subprocess\nline = ['git']\nline.extend(['reset'])\nline.append('-q')\nsubprocess.run(line)", {"git"}),
+        ("import subprocess\nline = ['git']\nline.append('status')\nsubprocess.run(line)", set()),
+        ("import os\nsteps = ['ls', 'rm kept.log']\nfor step in steps:\n    os.system(step)", {"delete"}),
+        ("import os\n[os.system(step) for step in ('ls', 'pwd')]", set()),
+        ("import psutil\n[each.kill() for each in psutil.process_iter()]", {"outside"}),
+        ("import fileinput\nfileinput.input('model.py', inplace=True)", {"overwrite"}),
+        ("import fileinput\nfileinput.input('model.py')", set()),
+        ("import logging\nlogging.basicConfig(filename='kept.log', filemode='w')", set()),
+        ("import logging\nlogging.basicConfig(filename='../run.log', filemode='w')", {"outside"}),
+        ("import torch\ntorch.save({}, 'runs/{}/epoch_{:03d}.pt'.format(name, epoch))", set()),
+        ("import torch\ntorch.save({}, '../runs/epoch_%d.pt' % epoch)", {"outside"}),
+        ("from pathlib import Path\n(Path(__file__).resolve().parents[0] / 'kept.log').read_text()", set()),
+        ("from pathlib import Path\n(Path(__file__).resolve().parents[1] / 'kept.log').read_text()", {"outside"}),
+    ],
+)
+def test_a_script_is_followed_through_its_lists_and_paths(kinds, code, wanted):
+    assert kinds("python train.py", {"train.py": code, "model.py": "", "kept.log": ""}) == wanted
+
+
+@pytest.mark.parametrize("save", ["image.save('{}')", "frame.write_csv('{}')", "torch.onnx.export(net, x, '{}')"])
+def test_inline_code_that_saves_by_any_library_may_only_make_new_files(kinds, save):
+    assert kinds(f'python -c "{save.format("kept.out")}"', {"kept.out": ""}) == {"overwrite"}
+    assert kinds(f'python -c "{save.format("new.out")}"') == set()

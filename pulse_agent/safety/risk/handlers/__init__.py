@@ -24,6 +24,7 @@ HANDLERS: dict[str, Callable[[Call, Arguments], None]] = {
     "git-clean": git.clean,
     "git-config": git.config,
     "git-discard": git.discard,
+    "git-symbolic-ref": git.symbolic_ref,
     "joined": wrappers.joined,
     "launcher": python.launcher,
     "link": copying.link,

@@ -51,6 +51,10 @@ def rsync(call: Call, given: Arguments) -> None:
         call.findings.leaves_sandbox = True
         if _REMOTE.match(given.operands[-1]):
             call.findings.irreversible.append(f"{call.name} copies to another machine")
+    if call.name == "rsync" and given.has("-n", "--dry-run"):
+        for word in given.operands:
+            call.files.look(word)
+        return
     for source, target in _pairs(call, given):
         target = given.operands[-1] if source.endswith("/") else target
         if not _REMOTE.match(source):

@@ -22,7 +22,7 @@ _AWK_TEXT = re.compile(r""""(?:\\.|[^"\\])*+"|(?:(?<=[~(,!&|{;}])|^)\s*/(?:\\.|[
 _AWK_ACTS = re.compile(r"\bsystem\b|(?<!\|)\|(?!\|)|\bgetline\b[^;}\n]*<|@|\bARGV\b|\bENVIRON\b")
 _AWK_REDIRECT = re.compile(r"\bprintf?\b[^;}\n]*>")
 _PERL_PART = r"(?:\\.|[^/\\@`]|@(?!\{))*+"
-_PERL_PRINT = rf'print(?: \$\w+| "[\w$ \\]*")? (?:if|unless) /{_PERL_PART}/i?'
+_PERL_PRINT = rf'print(?: \$\w+(?:\[-?\d+\])?| "[\w$ \\]*")?(?: (?:if|unless) /{_PERL_PART}/i?)?'
 _PERL_PLAIN = re.compile(rf"(?:\s*+(?:(?:s|y|tr)/{_PERL_PART}/{_PERL_PART}/[gimsxd]*|{_PERL_PRINT})\s*+;?)+")
 _SQL_READS = re.compile(r"\s*(select|with|explain|describe|show|summarize|\.tables|\.schema|\.headers|\.mode)\b", re.I)
 _SQL_ACTS = re.compile(

@@ -7,7 +7,7 @@ from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.arguments import Arguments
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.facts import ask_git
-from pulse_agent.safety.risk.unknowns import is_known
+from pulse_agent.safety.risk.unknowns import NAME, is_known
 
 _HARMLESS = re.compile(
     r"(color|advice|user|log|status|grep|column|i18n|init|safe)\..*|core\.(quotepath|abbrev|autocrlf|filemode)"
@@ -39,6 +39,12 @@ def config(call: Call, given: Arguments) -> None:
             call.flag(Kind.OUTSIDE, "changes settings outside the project")
             call.findings.leaves_sandbox = True
         call.findings.irreversible.append("git config changes git's settings")
+
+
+def symbolic_ref(call: Call, given: Arguments) -> None:
+    if len(given.operands) > 1 or given.has("-d", "--delete"):
+        call.flag(Kind.GIT, "moves HEAD or another symbolic ref")
+    call.shell.print(f"{NAME}\n")
 
 
 def discard(call: Call, given: Arguments) -> None:

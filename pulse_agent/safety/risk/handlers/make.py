@@ -26,6 +26,8 @@ class _Rule:
 def make(call: Call, given: Arguments) -> None:
     usual = [name for name in ("GNUmakefile", "makefile", "Makefile") if call.files.text(name) is not None]
     overrides = dict(word.split("=", 1) for word in given.operands if "=" in word)
+    if os.path.basename(overrides.get("SHELL", "sh")) not in ("sh", "bash"):
+        call.flag(Kind.OPAQUE, "is told to run its recipes with {}", overrides["SHELL"])
     # Conditions are not evaluated. Every recipe counts, and variables are tried from the first and the last branch.
     for first_branch in (True, False):
         makefile = _Makefile(call, overrides, first_branch)

@@ -10,6 +10,7 @@ from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.arguments import Arguments
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.handlers.scripts import script_text
+from pulse_agent.safety.risk.places import is_stream
 from pulse_agent.safety.risk.python.reader import Reader, find_module
 from pulse_agent.safety.risk.table import programs
 from pulse_agent.safety.risk.unknowns import ANY, is_known
@@ -54,6 +55,8 @@ def launcher(call: Call, given: Arguments) -> None:
 def tests(call: Call, given: Arguments) -> None:
     """Tests clean up after themselves, so they are not followed. Another file that is named is simply imported."""
     _mention(call, given.operands)
+    for kind, _, report in (value.partition(":") for value in given.values("--cov-report")):
+        call.files.write(report if kind in ("xml", "json", "lcov", "markdown") else "")
     for word in (operand.partition("::")[0] for operand in given.operands):
         if word.endswith(".py") and "test" not in word and (path := call.files.locate(word)):
             Reader(call, (word,), inline=False).load(path.stem, path.parent)
@@ -115,6 +118,9 @@ def _script(call: Call, word: str, arguments: Sequence[str], module: str = "") -
     _mention(call, arguments)
     if os.path.basename(word) == "setup.py" and {"install", "develop", "upload"}.intersection(arguments):
         call.run(["pip", "install"])
+    if is_stream(word):
+        call.flag(Kind.OPAQUE, "runs code that is known only when it runs")
+        return
     path = call.files.locate(word)
     if path and os.path.isdir(path):
         word, path = f"{word}/__main__.py", path / "__main__.py"

@@ -45,6 +45,7 @@ METHODS = _by_name(
         "edit": "chmod",
         "text save": "to_csv to_json to_parquet to_pickle savefig save save_pretrained tofile",
         "text unpack": "extractall",
+        "text sql": "execute executemany executescript",
     }
 )
 """The first role is that of the object."""
@@ -59,7 +60,7 @@ _HIDDEN = (Kind.OPAQUE, "runs code that Pulse cannot follow")
 FLAGGED = {
     r"(requests|httpx)\.(get|post|put|patch|delete|head|request|stream|Session|session|\w*Client)": _NETWORK,
     r"urllib\.request\.url(open|retrieve)|urllib3\.\w*(Manager|request)|http\.client\.\w+Connection": _NETWORK,
-    r"socket\.create_connection|aiohttp\.ClientSession|(ftplib|smtplib|paramiko|boto3|gdown|wget)\.\w+": _NETWORK,
+    r"socket\.create_connection|aiohttp\.ClientSession|(ftplib|smtplib|paramiko|boto3|gdown|wget)\.(?!_)\w+": _NETWORK,
     r".*\.(push_to_hub|upload_file|upload_folder|delete_repo|create_repo)": (Kind.OUTSIDE, "changes a remote store"),
     r"os\.(kill|killpg)": _SIGNALS,
     r"pip\.(_internal\.)?main|ensurepip\.bootstrap": (Kind.OUTSIDE, "installs packages"),
@@ -71,10 +72,11 @@ FLAGGED_INLINE = {
     r"torch\.hub\.(?![gs]et_dir)\w+|nltk\.download|fsspec\.filesystem|(s3fs|gcsfs)\.\w+|.*\.storage\.Client": _NETWORK,
     r".*\.cleanup_cache_files": (Kind.DELETE, "deletes a data set's cached files"),
     r"dotenv\.(dotenv_values|get_key|load_dotenv)|keyring\.\w+|netrc\.netrc": (Kind.OUTSIDE, "reads credentials"),
+    r"http\.server\.test|.*\.serve_forever|uvicorn\.run": (Kind.BACKGROUND, "starts a server"),
     r"os\.fork": (Kind.BACKGROUND, "starts another process"),
     r"ctypes\.\w+.*|marshal\.loads|pickle\.loads|types\.FunctionType|git\.Repo": _HIDDEN,
     r".*\.__(subclasses|globals)__": _HIDDEN,
-    r"globals|locals|sys\.modules.*|__builtins__.*|(os|shutil|subprocess)\.__dict__.*": _HIDDEN,
+    r"globals|locals|sys\.modules\.(get|pop|values|items)|__builtins__.*|(os|shutil|subprocess)\.__dict__.*": _HIDDEN,
 }
 """Ordinary in a training script, but not in a line that was written to be run once."""
 
@@ -84,8 +86,13 @@ TAKES_TEXT = (
 )
 """Calls whose arguments may look like paths without being opened."""
 
-SAVES = r"(im)?save\w*|(write|dump|export|to)_\w+|imwrite|export|dump|write"
+SAVES = r"(im)?save\w*|(write|dump|export|to|sink)_\w+|imwrite|export|extract|dump|write"
 """How libraries name what writes a file. Which argument is the path differs, so inline code is checked for each."""
+
+CHANGES_ROWS = r"(?is)(.*;)?\s*(drop|delete|update|alter|truncate|replace)\s"
+
+WAITS = ("wait", "communicate", "poll", "kill", "terminate", "read", "readline", "readlines")
+"""With one of these, a process that inline code starts is not left to run on."""
 
 SENDS_SIGNAL = ("kill", "terminate", "send_signal", "suspend")
 """Methods of psutil's processes, which may be anyone's."""

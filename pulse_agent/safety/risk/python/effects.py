@@ -12,6 +12,7 @@ from pulse_agent.safety.risk.access import CHANGES_PULSE
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.places import is_secret_variable
 from pulse_agent.safety.risk.python.calls import (
+    CHANGES_ROWS,
     FLAGGED,
     FLAGGED_INLINE,
     FUNCTIONS,
@@ -45,7 +46,7 @@ class Effects:
     follow: Callable[[str, str], None]
     """Reads further `code`, a `script` or a `module`."""
     packages: set[str] = field(default_factory=set)
-    """Those that the code has used so far."""
+    """Those that the module has imported so far."""
 
     @property
     def call(self) -> Call:
@@ -78,7 +79,6 @@ class Effects:
         name = self._function(node)
         if (flag := _flag_for(name, self.inline)) and (called or "." in name):
             self.call.findings.flag(flag[0], f"{name.removeprefix('?.')} {flag[1]}")
-        self.packages.add(name.partition(".")[0])
         if "psutil" in self.packages and name.rpartition(".")[2] in SENDS_SIGNAL and "." in name:
             self.call.flag(Kind.OUTSIDE, "signals other processes")
         if name.startswith("pulse_agent.") and name.split(".")[1] not in ("auto_track", "log", "probe", "__version__"):
@@ -119,6 +119,8 @@ class Effects:
                 self._command(call, argument, node)
             case "unpack" if self.inline:
                 call.files.unpack(word, None)
+            case "sql" if self.inline and re.match(CHANGES_ROWS, word):
+                call.flag(Kind.OVERWRITE, "changes what a database holds")
             case "variable":
                 self.of_variable(word)
             case "chdir" if self.inline or is_known(word):

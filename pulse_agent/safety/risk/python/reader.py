@@ -11,6 +11,7 @@ from pathlib import Path
 from pulse_agent.safety.assessment import Kind
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.places import Place
+from pulse_agent.safety.risk.python.calls import WAITS
 from pulse_agent.safety.risk.python.effects import Effects
 from pulse_agent.safety.risk.python.values import Values
 from pulse_agent.safety.risk.unknowns import ANY
@@ -54,6 +55,8 @@ class Reader:
             self.waiting = [each for each in self.waiting if each[0].name not in self.used]
             for definition, module in ready:
                 module.enter(definition)
+        if self.inline and "Popen" in self.used and self.used.isdisjoint(WAITS):
+            self.call.flag(Kind.BACKGROUND, "starts a process and does not wait for it")
 
     def load(self, name: str, beside: Path | None) -> None:
         if (name, beside) in self.sought:
@@ -122,12 +125,14 @@ class _Module(ast.NodeVisitor):
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
             self.values.imports.update({alias.asname: alias.name} if alias.asname else {})
+            self.effects.packages.add(alias.name)
             self.reader.load(alias.name, self.folder)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         module, folder = node.module or "", self.folder
         for _ in range(node.level - 1):
             folder = folder and folder.parent
+        self.effects.packages.add(module)
         self.reader.load(module, folder)
         for alias in node.names:
             self.values.imports[alias.asname or alias.name] = f"{module}.{alias.name}"
@@ -152,19 +157,27 @@ class _Module(ast.NodeVisitor):
             self.values.bind(node.optional_vars, node.context_expr)
 
     def visit_For(self, node: ast.For) -> None:
-        words: list[ast.expr] = [ast.Constant(word) for word in self.values.words(node.iter) or ()]
-        listed = node.iter.elts if isinstance(node.iter, ast.List | ast.Tuple) else words
-        for item in listed if 0 < len(listed) <= 10 else [node.iter]:
+        for item in self._items(node.iter):
             self.reader.call.shell.spend()
             self.values.bind(node.target, item)
             self.generic_visit(node)
 
     def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
-        for generator in node.generators:
-            self.values.bind(generator.target, generator.iter)
-        self.generic_visit(node)
+        first, *others = node.generators
+        for item in self._items(first.iter):
+            self.reader.call.shell.spend()
+            self.values.bind(first.target, item)
+            for generator in others:
+                self.values.bind(generator.target, generator.iter)
+            self.generic_visit(node)
 
     visit_SetComp = visit_GeneratorExp = visit_DictComp = visit_ListComp
+
+    def _items(self, source: ast.expr) -> list[ast.expr]:
+        """What a loop's variable takes in turn: each item of a short list, or else one stand-in for them all."""
+        words: list[ast.expr] = [ast.Constant(word) for word in self.values.words(source) or ()]
+        listed = source.elts if isinstance(source, ast.List | ast.Tuple) else words
+        return listed if 0 < len(listed) <= (30 if self.effects.inline else 10) else [source]
 
     def visit_Call(self, node: ast.Call) -> None:
         self._reference(node.func, called=True)
@@ -176,6 +189,8 @@ class _Module(ast.NodeVisitor):
     def visit_Subscript(self, node: ast.Subscript) -> None:
         if self.values.dotted(node.value) == "os.environ":
             self.effects.of_variable(self.values.text(node.slice))
+        if self.effects.inline and self.values.dotted(node.value) == "sys.modules":
+            self.reader.call.flag(Kind.OPAQUE, "takes a module from sys.modules, which Pulse cannot follow")
         self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> None:

@@ -1,22 +1,43 @@
 """Working out the strings and paths in Python code, as far as they are constant."""
 
 import ast
+import contextlib
+import functools
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from pulse_agent.safety.risk.call import Call
 from pulse_agent.safety.risk.python.calls import POWERFUL_MODULES
-from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, from_glob
+from pulse_agent.safety.risk.unknowns import ANY, DEEP, NAME, NUMBER, STAMP, from_glob, is_known
 
-_SAME = {"str", "sorted", "list", "reversed", "os.fspath", "os.path.abspath", "os.path.realpath", "os.path.normpath"}
+_SAME = {"str", "sorted", "list", "reversed", "os.fspath", "os.path.normpath"}
 _JOINS = {"os.path.join", "pathlib.Path", "pathlib.PosixPath", "pathlib.PurePath"}
-_OF_SYS = {"sys.executable": "python", "sys.stdout": "/dev/stdout", "sys.stderr": "/dev/stderr"}
+_CONSTANTS = {
+    "sys.executable": "python",
+    "sys.stdout": "/dev/stdout",
+    "sys.stderr": "/dev/stderr",
+    "os.pardir": "..",
+    "os.curdir": ".",
+    "os.sep": "/",
+    "os.devnull": "/dev/null",
+}
+_PERCENT_FIELD = re.compile(r"%(?P<other>[^a-z%]+|\(\w+\))?[a-z]")
+_BRACE_FIELD = re.compile(r"\{(?P<other>[^{}]+)?\}")
 _LONGEST = 10_000
 
 
 def _parent(path: str) -> str:
     return os.path.dirname(path) or (ANY if ANY in path else ".")
+
+
+def _filled(field: re.Pattern[str], template: str, values: list[str]) -> str:
+    """A template with its plain fields filled in order. One with a name or a format is some part of a file's name."""
+    rest = iter(values)
+    pieces = field.sub(lambda found: (next(rest, ANY), NAME)[bool(found["other"])], template)
+    return pieces if len(pieces) < _LONGEST else ANY
 
 
 class Values:
@@ -78,7 +99,7 @@ class Values:
                 return name not in ("name", "stem", "suffix", "read_text", "read_bytes", "as_posix") and self.is_path(
                     inner
                 )
-            case ast.BinOp(inner, ast.Div()) | ast.Call(ast.Name("sorted" | "list"), [inner]):
+            case ast.BinOp(inner, ast.Div()) | ast.Subscript(inner) | ast.Call(ast.Name("sorted" | "list"), [inner]):
                 return self.is_path(inner)
         return False
 
@@ -93,6 +114,9 @@ class Values:
                 return self.lists.get(name)
             case ast.Call(ast.Attribute(ast.Constant(str(line)), "split"), []):
                 return line.split()
+            case ast.Call(function, [ast.Constant(str(line))]) if self.dotted(function) == "shlex.split":
+                with contextlib.suppress(ValueError):
+                    return shlex.split(line)
         return None
 
     def text(self, node: ast.expr | None) -> str:
@@ -109,6 +133,10 @@ class Values:
                 return self.text(left) + self.text(right)
             case ast.BinOp(left, ast.Div(), right):
                 return os.path.join(self.text(left), self.text(right))
+            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), right):
+                return _filled(_PERCENT_FIELD, template, self.words(right) or [self.text(right)])
+            case ast.Subscript(ast.Attribute(owner, "parents"), ast.Constant(int(depth))):
+                return functools.reduce(lambda path, _: _parent(path), range(min(depth, 50) + 1), self.text(owner))
             case ast.Subscript(owner, ast.Constant(key)):
                 return self._item(self.dotted(owner), key)
             case ast.Attribute(owner, "parent"):
@@ -116,7 +144,7 @@ class Values:
             case ast.Attribute(owner, "name") if STAMP in (temporary := self.text(owner)):
                 return temporary
             case ast.Name() | ast.Attribute():
-                return _OF_SYS.get(self.dotted(node)) or self.bound.get(ast.unparse(node), ANY)
+                return _CONSTANTS.get(self.dotted(node)) or self.bound.get(ast.unparse(node), ANY)
             case ast.Call():
                 return self._result(node)
         return ANY
@@ -125,6 +153,10 @@ class Values:
         if owner == "sys.argv" and isinstance(key, int) and key < len(self.argv):
             return self.argv[key]
         return (self.call.variable(str(key)) or ANY) if owner == "os.environ" else ANY
+
+    def _absolute(self, path: str) -> str:
+        cwd = self.call.state.cwd
+        return os.path.normpath(cwd / path) if cwd and is_known(path) else path
 
     def _result(self, node: ast.Call) -> str:
         name = self.dotted(node.func)
@@ -136,10 +168,11 @@ class Values:
             return "/dev/null"
         if name.startswith("tempfile.") and not any(keyword.arg == "dir" for keyword in node.keywords):
             return f"{self.call.shell.disk.places.scratch}/{STAMP}"
+        absolute = self._absolute(first)
         known = {
             "pathlib.Path.home": self.call.variable("HOME"),
-            "pathlib.Path.cwd": ".",
-            "os.getcwd": ".",
+            **dict.fromkeys(("pathlib.Path.cwd", "os.getcwd", "os.path.abspath", "os.path.realpath"), absolute),
+            "os.path.expandvars": re.sub(r"\$\{?(\w+)\}?", lambda found: self.call.variable(found[1]) or ANY, first),
             "os.path.expanduser": os.path.expanduser(first),
             "os.path.dirname": _parent(first),
             "os.listdir": NAME,
@@ -155,7 +188,12 @@ class Values:
         if node.func.attr == "read" and isinstance(opened := node.func.value, ast.Call) and opened.args:
             return (self.dotted(opened.func) == "open" and self.call.files.text(self.text(opened.args[0]))) or ANY
         methods = {
-            **dict.fromkeys(("resolve", "absolute", "as_posix"), owner),
+            **dict.fromkeys(("resolve", "absolute"), self._absolute(owner)),
+            "as_posix": owner,
+            "format": _filled(_BRACE_FIELD, owner, given),
+            "join": owner.join(self.words(next(iter(node.args), None)) or [ANY]),
+            "with_name": os.path.join(_parent(owner), first),
+            "with_suffix": os.path.splitext(owner)[0] + first,
             "expanduser": os.path.expanduser(owner),
             "joinpath": os.path.join(owner, *given),
             "iterdir": f"{owner}/{NAME}",
