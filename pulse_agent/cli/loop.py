@@ -213,7 +213,7 @@ def _find(reference: str | None) -> Folder:
 def _find_with_text(reference: str | None, words: tuple[str, ...]) -> tuple[Folder, str]:
     """No id has a space in it, so a quoted sentence alone is meant for the newest loop."""
     if reference and " " in reference:
-        reference, words = None, (reference, *words)
+        return _find(None), " ".join((reference, *words)).strip()
     return _find(reference), " ".join(words).strip()
 
 

@@ -25,6 +25,7 @@ class Cause(enum.Enum):
     OVERFLOW = "Shorten the task, start afresh with /clear, or choose a model with a larger context."
     NO_TOOLS = 'Set "tool_calls": "text" in pulse.json for a model without native tool calls.'
     NO_STREAM_OPTIONS = "The server does not take stream_options."
+    NO_STREAM = "The server does not stream."
     KEY = "Check the provider's key, in its usual variable (such as OPENAI_API_KEY or ANTHROPIC_API_KEY)."
     CREDIT = "Check the account's credit and quota."
     NAME = "Check the model's name, which is litellm's: provider/model, or openai/NAME for a server at api_base."
@@ -33,10 +34,15 @@ class Cause(enum.Enum):
 
 _UNSUPPORTED = r"(?:not support|n't support|unsupported|not enabled|not allowed|not permitted|unrecognized|unknown)"
 _TOOLS = r"(?:\btools\b|tool.choice|(?:tool|function).(?:use|call(?:s|ing)))"
+_STREAM = r"\bstream(?:ing)?\b"
 # Servers disagree on the status for these, so their words come first.
 _BY_WORDS = (
     (Cause.OVERFLOW, r"ContextWindowExceeded|context.(?:length|size|window)|prompt is too long"),
     (Cause.NO_STREAM_OPTIONS, r"stream_options"),
+    (
+        Cause.NO_STREAM,
+        rf"(?:{_UNSUPPORTED}|cannot use|verified to).{{0,30}}{_STREAM}|{_STREAM}.{{0,30}}(?:{_UNSUPPORTED})",
+    ),
     (
         Cause.NO_TOOLS,
         rf"{_UNSUPPORTED}.{{0,40}}{_TOOLS}|{_TOOLS}.{{0,40}}(?:{_UNSUPPORTED}|requires --)|support tool use",

@@ -126,7 +126,8 @@ class Model:
             request["api_base"] = self.api_base
         if key := self._key():
             request["api_key"] = key
-        if Cause.NO_STREAM_OPTIONS not in self._refused:
+        request["stream"] = Cause.NO_STREAM not in self._refused
+        if request["stream"] and Cause.NO_STREAM_OPTIONS not in self._refused:
             request["stream_options"] = {"include_usage": True}
         # Other providers cache a repeated prefix unasked.
         if "claude" in self.name and not self.name.startswith("openai/"):
@@ -158,7 +159,7 @@ class Model:
     def _do_without(self, cause: Cause, has_tools: bool) -> bool:
         """Whether the request can be made again without the feature that the server refused."""
         drops_tools = cause is Cause.NO_TOOLS and has_tools and self._settings.tool_calls == "auto"
-        if cause in self._refused or not (drops_tools or cause is Cause.NO_STREAM_OPTIONS):
+        if cause in self._refused or not (drops_tools or cause in (Cause.NO_STREAM, Cause.NO_STREAM_OPTIONS)):
             return False
         self._refused.add(cause)
         if drops_tools:

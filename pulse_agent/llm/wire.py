@@ -18,9 +18,9 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 def exchange(request: dict[str, Any], on_text: Callable[[str], None], *, priced: bool) -> Reply:
     """`on_text` is called for every chunk, with "" for one that has no text. Raises whatever litellm does."""
-    stream = litellm().completion(**{**request, "messages": _sendable(request["messages"])}, stream=True)
+    stream = litellm().completion(**{**request, "messages": _sendable(request["messages"])})
     try:
-        if (response := _unstreamed(stream)) is not None:
+        if (response := _unstreamed(stream) if request["stream"] else stream) is not None:
             on_text(response.choices[0].message.content or "")
         else:
             response = _streamed(stream, request, on_text)

@@ -152,6 +152,18 @@ def test_overflow_is_told_apart(model_server, complete):
 
 
 @pytest.mark.parametrize(
+    "words",
+    ["Streaming is not supported", "Cannot use tools with stream", "Your organization must be verified to stream this"],
+)
+def test_a_server_that_refuses_to_stream_is_asked_for_whole_replies(model_server, complete, words):
+    model_server.script(failure(400, words), call("read", path="a.py").but(text="Looking."))
+    shown = []
+    assert complete(tools=[READ], on_text=shown.append).calls[0].arguments == {"path": "a.py"}
+    assert [bool(request.body.get("stream")) for request in model_server.requests] == [True, False]
+    assert (shown, "stream_options" in model_server.requests[1].body) == (["Looking."], False)
+
+
+@pytest.mark.parametrize(
     "refusal",
     [
         failure(400, "registry.ollama.ai/library/gemma:2b does not support tools"),
