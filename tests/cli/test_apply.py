@@ -108,6 +108,29 @@ def test_a_patch_is_read_as_it_was_pasted(pulse, patch):
     assert Path("é.py").read_text() == "x = 2\n"
 
 
+@pytest.mark.parametrize(
+    "patch",
+    [
+        *(block(line, "x = 1", "x = 2") for line in ("**File:** a.py", "### 1. a.py", "# File: a.py", '"a.py"')),
+        *(block(line, "x = 1", "x = 2") for line in ("```a.py", "```python:a.py", '```python title="a.py"')),
+        block("In a.py, make this change:", "x = 1", "x = 2"),
+        "--- a.py\n+++ a.py.new\n" + HUNK,
+        "--- a.py (original)\n+++ a.py (fixed)\n" + HUNK,
+        "--- old/a.py\n+++ new/a.py\n" + HUNK,
+    ],
+)
+def test_a_file_is_found_however_the_patch_announces_it(pulse, patch):
+    Path("a.py").write_text("x = 1\n")
+    assert pulse("apply", input=patch).exit_code == 0
+    assert {path.name: path.read_text() for path in Path().glob("a*")} == {"a.py": "x = 2\n"}
+
+
+def test_context_that_lost_its_leading_space_does_not_shift_the_new_lines(pulse):
+    Path("a.yaml").write_text("optim:\n  lr: 0.1\n")
+    assert pulse("apply", input="--- a/a.yaml\n+++ b/a.yaml\n@@\n  lr: 0.1\n+  decay: 0\n").exit_code == 0
+    assert Path("a.yaml").read_text() == "optim:\n  lr: 0.1\n  decay: 0\n"
+
+
 @pytest.mark.parametrize("fenced", ["{}", "```diff\n{}```\n"])
 def test_a_fence_that_lost_its_space_does_not_cut_the_hunk_short(pulse, fenced):
     Path("a.md").write_text("t\n```\nx\n```\n")

@@ -11,8 +11,9 @@ from pulse_agent.errors import BadInput
 
 _DIVIDER = re.compile(r"\s*={5,9}\s*$")
 _REPLACE = re.compile(r"\s*>{5,9}\s*REPLACE\s*$", re.IGNORECASE)
-_DECORATION = re.compile(r"^(?:#+\s+|file(?:name)?:\s*|path:\s*)?[`*]*|[`*:]*$", re.IGNORECASE)
-_QUOTED_PATH = re.compile(r"`([^`()]+\.\w+)`")
+_DECORATION = re.compile(r"^(?:#+\s+)?(?:\d+\.\s+)?[`*]*(?:(?:file(?:name)?|path):[`*\s]*)?|[`*:]*$", re.IGNORECASE)
+_QUOTED_PATH = re.compile(r"""[`"]([^`"()]+\.\w+)[`"]""")
+_BARE_PATH = re.compile(r"(?<![^\s`:])[\w./-]+\.[A-Za-z]\w*(?=[,.:]?(?:\s|$))")
 _SENTENCE = re.compile(r"(?!file|path|#)[^./\\ ]+ [^./\\]+[.:]", re.IGNORECASE)
 """Prose that names no file, such as "And further down:"."""
 
@@ -54,11 +55,16 @@ def _prose(lines: list[str]) -> list[str]:
 
 
 def _file_name(before: list[str]) -> str:
-    lines = [line.strip() for line in before if line.strip() and not line.strip().startswith("```")]
-    last = lines[-1] if lines else ""
-    if len(quoted := _QUOTED_PATH.findall(last)) == 1:
-        return str(quoted[0])
-    return "" if _SENTENCE.fullmatch(last) else _DECORATION.sub("", last)
+    """The path on the last line above a block, or on its code fence."""
+    for line in reversed([line.strip()[:1000] for line in before if line.strip()]):
+        is_fence = line.startswith("```")
+        is_sentence = " " in line and line.endswith((".", ":")) and " " in _DECORATION.sub("", line)
+        named = _QUOTED_PATH.findall(line) or (_BARE_PATH.findall(line) if is_fence or is_sentence else [])
+        if len(named) == 1:
+            return str(named[0])
+        if not is_fence:
+            return "" if _SENTENCE.fullmatch(line) else _DECORATION.sub("", line)
+    return ""
 
 
 def _hunk(body: list[str], number: int) -> Hunk:

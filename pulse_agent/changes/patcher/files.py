@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,6 +81,8 @@ class _Draft:
         self.plan = Plan()
 
     def apply(self, patch: FilePatch) -> None:
+        if one := self._one_file(patch):
+            patch.source = patch.target = one
         name = patch.target or patch.source
         if not name:
             raise BadInput("patch: a file's header names no file.")
@@ -96,6 +99,20 @@ class _Draft:
                 self.after[path] = self._patched(_existing(self.after[path], name), patch, name)
         except AlreadyApplied as applied:
             self.plan.notes.append(str(applied))
+
+    def _one_file(self, patch: FilePatch) -> str | None:
+        """The file that `diff -u x.py x.py.new` or `diff -ru old/ new/` is meant for, where the copy is not here."""
+        source, target = patch.source, patch.target
+        if not source or not target or source == target or patch.renames or not patch.hunks or self._is_here(target):
+            return None
+        if re.fullmatch(rf"{re.escape(source)}[.~]\w*", target):
+            return source
+        below = source.partition("/")[2]
+        return below if below and below == target.partition("/")[2] and not self._is_here(source) else None
+
+    def _is_here(self, name: str) -> bool:
+        path = self._locate(name)
+        return self.after[path] is not None if path in self.after else os.path.exists(path)
 
     def _create(self, path: Path, patch: FilePatch, name: str) -> None:
         content, present = self._patched(b"", patch, name), self.after[path]

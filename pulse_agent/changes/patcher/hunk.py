@@ -25,6 +25,8 @@ class Hunk:
     """The index of the first line once earlier hunks are applied, as the diff claims it."""
     final_newline: bool | None = None
     """Set only where the diff changes whether the file ends with a newline."""
+    unsigned: Hunk | None = None
+    """The same hunk, read as if its context lines had lost the space that marks them."""
 
 
 @dataclass
@@ -37,3 +39,5 @@ class FilePatch:
     blob: str = ""
     """The start of git's hash of the content that the diff was made from."""
     sets_mode: bool = False
+    renames: bool = False
+    """git says so. Otherwise two names may be two copies of one file."""

@@ -26,12 +26,13 @@ class Finder:
     def _essences(self) -> dict[int, str]:
         return {index: key for index, line in enumerate(self.lines) if (key := essence(line))}
 
+    def exact(self, hunk: Hunk) -> list[range]:
+        return [range(start, start + len(hunk.old)) for start in _occurrences(list(self.lines), list(hunk.old))]
+
     def places(self, hunk: Hunk) -> list[range]:
         """Where the old lines are, on the first rung that finds them at all."""
-        size = len(hunk.old)
-        starts = _occurrences(list(self.lines), list(hunk.old))
-        if starts or not filled(hunk.old):
-            return [range(start, start + size) for start in starts]
+        if (exact := self.exact(hunk)) or not filled(hunk.old):
+            return exact
         indexes, wanted = list(self._essences), [essence(line) for line in filled(hunk.old)]
         starts = _occurrences(list(self._essences.values()), wanted)
         loose = [range(indexes[start], indexes[start + len(wanted) - 1] + 1) for start in starts]

@@ -67,6 +67,8 @@ def apply_hunk(text: str, hunk: Hunk, name: str, trust_start: bool = False) -> s
     if not filled(hunk.old):
         raise Refused(f"{name}: this edit has no old lines to place it by.\nInclude a line next to the change.")
     finder = Finder(lines)
+    if hunk.unsigned and not finder.exact(hunk) and finder.exact(hunk.unsigned):
+        hunk = hunk.unsigned
     place = finder.with_margins(_only_place(finder, hunk, name), hunk)
     found = lines[place.start : place.stop]
     indentation = relate(hunk, found, finder.unit)

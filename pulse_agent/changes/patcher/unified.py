@@ -9,6 +9,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from pulse_agent.changes.patcher.hunk import MIXED, SEARCH, FilePatch, Hunk
@@ -17,7 +18,7 @@ from pulse_agent.errors import BadInput
 
 _RANGES = re.compile(r"@@ -\d{1,9}(?:,\d+)? \+(\d{1,9})(?:,(\d+))? @@")
 _GIT_NAMES = re.compile(r'diff --git ("?[aciow]/.+) ("?[bciow]/.+)$')
-_TIMESTAMP = re.compile(r"\t.*|\s+\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*")
+_REMARK = re.compile(r"\t.*|\s+\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*|\s+\([a-z ]+\)\s*$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CHANGE = re.compile(r"[-+](?! \S|--+$)")
 """A changed line that cannot be a bullet or a rule in the prose after the diff."""
@@ -109,6 +110,8 @@ def _read_git_header(line: str, patch: FilePatch) -> None:
         patch.source, patch.sets_mode = None, line.endswith("755")
     elif line.startswith("deleted file mode"):
         patch.target = None
+    elif line.startswith("rename to "):
+        patch.renames = True
     elif line.startswith("new mode"):
         patch.sets_mode = True
 
@@ -128,7 +131,7 @@ def _names(old: str, new: str) -> tuple[str | None, str | None]:
 
 
 def _name(text: str) -> str | None:
-    name = _TIMESTAMP.sub("", text).strip()
+    name = _REMARK.sub("", text).strip()
     if len(name) > 1 and name[0] == name[-1] == '"':
         # git writes the bytes of an unusual name as octal escapes.
         try:
@@ -141,6 +144,11 @@ def _name(text: str) -> str | None:
 def _hunk(header: str, body: list[str], creates: bool) -> Hunk:
     while body and not body[-1].startswith((" ", "+", "-", "\\")):
         body.pop()
+    unsigned = [f" {line}" if line.startswith(" ") else line for line in body]
+    return replace(_read_hunk(header, body, creates), unsigned=_read_hunk(header, unsigned, creates))
+
+
+def _read_hunk(header: str, body: list[str], creates: bool) -> Hunk:
     old: list[str] = []
     new: list[str] = []
     unterminated, sign = set(), ""
