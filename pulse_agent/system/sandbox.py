@@ -154,6 +154,6 @@ def _refused_paths(output: str, cwd: Path) -> Iterator[Path]:
         line = line[-1000:].replace("\0", "")
         # A shell starts such a line with its own name.
         named = _QUOTED.findall(line)[::-1] or _BEFORE_REFUSAL.findall(line)[-1:]
-        if not named or " " in named[0].strip():
+        if not named or (" " in named[0].strip() and not named[0].strip().startswith(("/", "../"))):
             named = [*_SLASHED.findall(line.partition(": ")[2] or line)[::-1], *named]
         yield from (_real(cwd / name.strip()) for name in named)

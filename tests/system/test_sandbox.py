@@ -72,6 +72,13 @@ def test_a_write_outside_is_blocked_and_explained(project, command):
 
 
 @confining
+@pytest.mark.parametrize("command", ["echo x > '{}'", "python -c \"open('{}', 'w')\""])
+def test_a_blocked_path_with_spaces_is_named_whole(project, command):
+    path = project.root.parent / "my results.txt"
+    assert f"blocked a write to {path}, which" in run(command.format(path), project).blocked
+
+
+@confining
 def test_other_refusals_are_not_blamed_on_the_sandbox(project):
     (project.root / "job.sh").write_text("true")
     outcome = run("./job.sh; echo 'git@example.com: Permission denied (publickey).'", project)
