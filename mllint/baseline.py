@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,7 +22,12 @@ def fingerprint(found: Diagnostic) -> Fingerprint:
     path = Path(os.path.abspath(found.path))
     roots = (root for mark in (".git", "pyproject.toml") for root in path.parents if os.path.exists(root / mark))
     name = next((path.relative_to(root) for root in roots), Path(found.path)).as_posix()
-    return name, found.rule, " ".join(found.location.lines[0].split())
+    return _composed(name), found.rule, _composed(" ".join(found.location.lines[0].split()))
+
+
+def _composed(text: str) -> str:
+    """macOS and Linux may spell one accented name in different ways."""
+    return unicodedata.normalize("NFC", text)
 
 
 def render(diagnostics: Iterable[Diagnostic]) -> str:
@@ -42,7 +48,7 @@ def load(path: str) -> Counter[Fingerprint]:
             raise ConfigError(f"{name}: this baseline was made by a newer version of mllint. Upgrade to read it.")
         known: Counter[Fingerprint] = Counter()
         for entry in content["findings"]:
-            known[entry["path"], entry["rule"], entry["code"]] += entry["count"]
+            known[_composed(entry["path"]), entry["rule"], _composed(entry["code"])] += entry["count"]
     except OSError as error:
         raise ConfigError(f"{name}: the baseline cannot be read ({error.strerror}). {remedy}") from None
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -61,6 +61,7 @@ def _list_rules(ctx: click.Context, option: click.Parameter, wanted: bool) -> No
 @click.command(name="lint", context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("paths", nargs=-1, type=click.Path(readable=False))
 @click.option("--format", "form", type=click.Choice(list(_RENDERERS)), default="text", help="How to print findings.")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @click.option("--select", multiple=True, metavar="RULE,...", callback=_rule_list, help="Only these rules or topics.")
 @click.option("--ignore", multiple=True, metavar="RULE,...", callback=_rule_list, help="Not these rules or topics.")
 @click.option("--fail-on", type=click.Choice(THRESHOLDS), help="Exit with 1 from this severity up.  [default: warning]")
@@ -74,6 +75,7 @@ def _list_rules(ctx: click.Context, option: click.Parameter, wanted: bool) -> No
 def command(
     paths: Sequence[str],
     form: str,
+    as_json: bool,
     select: frozenset[str] | None,
     ignore: frozenset[str] | None,
     fail_on: str | None,
@@ -88,7 +90,7 @@ def command(
     PATHS are files and folders; by default, the working folder. Exits with 0 if nothing is left to report, 1 for
     findings, and 2 if a file or the settings could not be read.
     """
-    paths = paths or [os.curdir]
+    paths, form = paths or [os.curdir], "json" if as_json else form
     # Syntax trees are many small objects without cycles, which the collector would otherwise keep rescanning.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, 50, 100)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from mllint.facts.constants import text
+from mllint.facts.constants import options, text
 from mllint.facts.context import exclusive
 from mllint.facts.data_lineage import APPLYING
 from mllint.facts.data_statistics import is_per_sample, statistic_in
@@ -18,14 +19,19 @@ SCALERS = words("StandardScaler MinMaxScaler MaxAbsScaler RobustScaler QuantileT
 SCALING_FUNCTIONS = frozenset({"scale", "minmax_scale", "maxabs_scale", "robust_scale", "zscore"})
 # These only list the categories. That leaks nothing, but a second fit may number them differently.
 ENCODERS = words("LabelEncoder LabelBinarizer MultiLabelBinarizer OneHotEncoder OrdinalEncoder Tokenizer")
-_LEARNING = SCALERS | words(
-    "KBinsDiscretizer TargetEncoder SimpleImputer Imputer KNNImputer IterativeImputer PCA KernelPCA "
-    "IncrementalPCA TruncatedSVD FastICA NMF LinearDiscriminantAnalysis SelectKBest SelectPercentile "
-    "SelectFromModel SelectFpr SelectFdr RFE RFECV SequentialFeatureSelector VarianceThreshold CountVectorizer "
-    "TfidfVectorizer TfidfTransformer WOEEncoder CatBoostEncoder LeaveOneOutEncoder MEstimateEncoder MeanEncoder "
-    "JamesSteinEncoder GenericUnivariateSelect SelectFwe FactorAnalysis PLSSVD SparsePCA"
+PROJECTIONS = words("PCA KernelPCA IncrementalPCA SparsePCA TruncatedSVD FastICA NMF FactorAnalysis")
+_LEARNING = (
+    SCALERS
+    | PROJECTIONS
+    | words(
+        "KBinsDiscretizer TargetEncoder SimpleImputer Imputer KNNImputer IterativeImputer "
+        "LinearDiscriminantAnalysis SelectKBest SelectPercentile "
+        "SelectFromModel SelectFpr SelectFdr RFE RFECV SequentialFeatureSelector VarianceThreshold CountVectorizer "
+        "TfidfVectorizer TfidfTransformer WOEEncoder CatBoostEncoder LeaveOneOutEncoder MEstimateEncoder MeanEncoder "
+        "JamesSteinEncoder GenericUnivariateSelect SelectFwe"
+    )
 )
-_LIBRARIES = ("sklearn.", "imblearn.", "category_encoders.", "feature_engine.")
+_LIBRARIES = ("sklearn.", "imblearn.", "category_encoders.", "feature_engine.", "keras.")
 
 
 class Fitting(NamedTuple):
@@ -34,21 +40,23 @@ class Fitting(NamedTuple):
     event: Event
     name: str
     data: Value
-    transformer: Call | None = None
+    transformer: Value | None = None
 
     @property
     def subject(self) -> str:
         return f"`{self.name}`" if self.name.isidentifier() else f"this {self.name}"
 
 
-def _learner_in(transformer: Value | None, depth: int = 0) -> str | None:
-    """The class name of a transformer, or of its first step, that learns from the data."""
-    if not isinstance(transformer, Call) or not transformer.name.startswith(_LIBRARIES) or depth > 3:
-        return None
-    if transformer.method in _LEARNING:
-        is_fixed = text(transformer.kwargs.get("strategy")) == "constant" or "vocabulary" in transformer.kwargs
-        return None if is_fixed else transformer.method
-    return next(filter(None, (_learner_in(step, depth + 1) for step in steps_of(transformer))), None)
+def _learners_in(transformer: Value | None, depth: int = 0) -> Iterator[str]:
+    """The classes that learn from the data, of a transformer or of its steps, whichever of several it may be."""
+    for each in options(transformer) if depth < 4 else ():
+        if not isinstance(each, Call) or not each.name.startswith(_LIBRARIES):
+            continue
+        is_fixed = text(each.kwargs.get("strategy")) == "constant" or each.kwargs.keys() & {"vocabulary", "categories"}
+        if each.method in _LEARNING | ENCODERS and not is_fixed:
+            yield each.method
+        for step in steps_of(each):
+            yield from _learners_in(step, depth + 1)
 
 
 @derived
@@ -58,10 +66,9 @@ def fits(facts: Facts) -> dict[Value, list[Fitting]]:
     transforming = {unfitted(call.receiver) for call in facts.method_calls(*APPLYING, "get_support")}
     for call in facts.method_calls("fit", "fit_transform", "fit_on_texts"):
         transformer, data = unfitted(call.receiver), call.argument(0, "X", "y", "raw_documents")
-        if isinstance(transformer, Call) and data and transformer in transforming:
-            is_encoder = transformer.name.startswith(("sklearn.", "keras.")) and transformer.method in ENCODERS
-            if name := transformer.method if is_encoder else _learner_in(transformer):
-                found[transformer].append(Fitting(call, name, data, transformer))
+        name = min(_learners_in(transformer), key=lambda name: name in ENCODERS, default=None)
+        if transformer and data and name and transformer in transforming:
+            found[transformer].append(Fitting(call, name, data, transformer))
     return found
 
 

@@ -15,7 +15,7 @@ from mllint.facts.vocabulary import words
 SAME, COLUMNS, ROWS, SHUFFLE, ARITHMETIC, TRANSFORM = "same", "columns", "rows", "shuffle", "arithmetic", "transform"
 
 _METHODS = {
-    **dict.fromkeys(words("astype reshape copy to_numpy as_matrix toarray todense tolist flatten ravel"), SAME),
+    **dict.fromkeys(words("astype reshape copy to_numpy as_matrix toarray todense tocsr tolist flatten ravel"), SAME),
     **dict.fromkeys(words("squeeze unsqueeze view numpy long type clone reset_index rename to_frame transpose"), SAME),
     **dict.fromkeys(("drop", "select_dtypes", "pop", "set_index"), COLUMNS),
     **dict.fromkeys(words("dropna drop_duplicates head tail query filter sort_values sort_index"), ROWS),

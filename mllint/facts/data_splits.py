@@ -15,7 +15,6 @@ from mllint.facts.data_lineage import (
     forms_of,
     history,
     is_row_sample,
-    is_row_slice,
     keys_of,
     row_index,
     rows_of,
@@ -28,7 +27,7 @@ from mllint.facts.data_statistics import group_mean_in
 from mllint.facts.data_uses import unfitted, uses
 from mllint.facts.data_writes import lineage
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Event, Item, Value
+from mllint.facts.values import Attr, Call, Const, Event, Item, Seq, Value
 
 CROSS_VALIDATING = ("cross_val_score", "cross_validate", "cross_val_predict", "learning_curve", "validation_curve")
 
@@ -51,6 +50,9 @@ def splits(facts: Facts) -> list[Split]:
         if call.name.startswith("sklearn.")
     ]
     found += (Split(call, "the split", call.args[:1]) for call in facts.library_calls("torch.utils.data.random_split"))
+    for call in facts.library_calls("numpy.split"):
+        if isinstance(call.argument(1), Seq) and len(call.inputs) == 2 and "train" in label_of(call):
+            found.append(Split(call, "the split", call.args[:1]))
     for call in facts.named(*CROSS_VALIDATING):
         if call.name.startswith("sklearn.") and (data := call.argument(1, "X")):
             found.append(Split(call, "cross-validation", [data], call.argument(2, "y")))
@@ -70,7 +72,7 @@ def splits(facts: Facts) -> list[Split]:
 
 
 def _sliced(facts: Facts) -> Iterator[Split]:
-    """Splits by indexing: one selection of rows trains a model that another evaluates, or `X[:n]` is named for it."""
+    """Splits by indexing: one selection of rows trains a model that another evaluates, or `X[rows]` is named for it."""
     for use in uses(facts):
         if use.training:
             one, other = rows_of(use.training.inputs), rows_of(use.inputs)
@@ -78,7 +80,7 @@ def _sliced(facts: Facts) -> Iterator[Split]:
                 yield from [Split(one, "the split", [one.base])] if _selects_rows(one) else []
     sliced: dict[Value, list[Item]] = defaultdict(list)
     for item in facts.of_kind(Item):
-        if is_row_slice(item):
+        if isinstance(item.statement, ast.Assign) and not isinstance(item.index, Const) and _selects_rows(item):
             sliced[item.base].append(item)
     for base, items in sliced.items():
         sides = {says_held_out(label_of(item)): item for item in items} if len(items) > 1 else {}

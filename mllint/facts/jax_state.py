@@ -11,7 +11,7 @@ from mllint.facts.context import Invocation, Loop, conditions, frames, innermost
 from mllint.facts.flow import ancestors
 from mllint.facts.functional_calls import DIFFERENTIATING
 from mllint.facts.index import Facts, derived
-from mllint.facts.values import Attr, Call, Const, Dict, Event, Function, Item, Seq, Store, Unknown, Value
+from mllint.facts.values import Attr, Call, Const, Dict, Event, Function, Item, Op, Seq, Store, Unknown, Value
 
 _NOT_CONSUMING = frozenset({"PRNGKey", "key", "fold_in", "key_data", "wrap_key_data", "key_impl", "clone"})
 
@@ -58,6 +58,7 @@ def updates(facts: Facts) -> Iterator[Update]:
         if call.receiver and "grads" in call.kwargs and "keras" not in facts.libraries:
             yield Update(call, "train state", call.receiver, call)
     yield from _by_hand(facts)
+    yield from _returned_by_hand(facts)
     steps = {getattr(call.argument(1, "updates"), "base", None) for call in applied}
     for call in facts.method_calls("update"):
         old = call.argument(1, "state")
@@ -75,6 +76,19 @@ def _by_hand(facts: Facts) -> Iterator[Update]:
         is_descent = isinstance(body, ast.BinOp) and isinstance(body.op, ast.Sub)
         if old and is_descent and is_gradient and isinstance(taken, Call) and taken.argument(0) is old:
             yield Update(call, "parameters", old, call)
+
+
+def _returned_by_hand(facts: Facts) -> Iterator[Update]:
+    """A function returns `[w - rate * dw for w, dw in zip(params, grads)]`, or the like, for its own `params`."""
+    for taken in facts.calls:
+        old = taken.argument(0) if getattr(taken.callee, "name", "") in DIFFERENTIATING else None
+        step = next((frame.call for frame in reversed(frames(taken, Invocation))), None) if old else None
+        if old and step and old in step.inputs and isinstance(new := step.result, Seq | Op):
+            for part in new.items if isinstance(new, Seq) and new.exact else [new]:
+                made = ancestors(part, lambda value: not isinstance(value, Seq))
+                descents = (value.operands for value in made if isinstance(value, Op) and value.op == "Sub")
+                if any(old in ancestors(left) and taken in ancestors(right) for left, right in descents):
+                    yield Update(step, "parameters", old, part)
 
 
 def states_made_every_step(facts: Facts) -> Iterator[Call]:

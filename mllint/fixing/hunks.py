@@ -12,6 +12,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
 
 import libcst as cst
@@ -20,6 +21,8 @@ from mllint.edits import AddImport, Edit, FixRefused, InsertAfter, InsertBefore,
 from mllint.fixing.rewrite import rewrite
 from mllint.source import Source
 from mllint.source.notebook import Cell, Notebook, json_members
+
+_JSON_LINE = re.compile(r"(?:[^\\]|\\[^n])*+\\n|.+")  # One line within a JSON string, as it is escaped there.
 
 
 class Hunk(NamedTuple):
@@ -149,12 +152,13 @@ def _unmasked(cell: Cell, hunk: Hunk) -> Iterator[str]:
 def _in_the_style_of(old: str, text: str) -> str:
     """`text` as a JSON value like `old`: one string or a list of lines, with unchanged lines spelled as they were."""
     escape = old.isascii()
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     if old.startswith('"'):
-        return json.dumps(text, ensure_ascii=escape)
+        spelled = {json.loads(f'"{line}"'): line for line in _JSON_LINE.findall(old[1:-1])}
+        return '"' + "".join(spelled.get(line) or json.dumps(line, ensure_ascii=escape)[1:-1] for line in lines) + '"'
     spans = [(start, end) for _, start, end in json_members(old, 0)]
     spelled = {json.loads(old[start:end]): old[start:end] for start, end in spans}
-    opening, closing = old[: spans[0][0]], old[spans[-1][1] :]
-    between = old[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + opening[1:]
-    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
-    items = (spelled.get(line) or json.dumps(line, ensure_ascii=escape) for line in lines)
-    return opening + between.join(items) + closing
+    gaps = [old[end:start] for (_, end), (start, _) in pairwise(spans)] or ["," + old[1 : spans[0][0]]]
+    items = [spelled.get(line) or json.dumps(line, ensure_ascii=escape) for line in lines]
+    joined = "".join(gaps[min(index, len(gaps)) - 1] * bool(index) + item for index, item in enumerate(items))
+    return old[: spans[0][0]] + joined + old[spans[-1][1] :]

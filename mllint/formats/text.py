@@ -75,14 +75,17 @@ def _width(text: str) -> int:
 
 
 def summary(report: Report, in_baseline: int = 0) -> str:
-    if not report.files:
+    if not report.files and not report.problems:
         return "No Python files or notebooks to lint."
     counts = Counter(found.severity for found in report.diagnostics)
     names = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
     found = ", ".join(_counted(counts[severity], name) for severity, name in names.items() if counts[severity])
     sentences = [f"{found or 'No findings'} in {_counted(report.files, 'file')}."]
     if report.problems:
+        # A file that was skipped must not read as a clean one.
+        sentences = sentences if found else []
         sentences.append(f"{_counted(len(report.problems), 'file or cell', 'files or cells')} could not be linted.")
+        sentences += ["No findings in the rest."] * (not found and report.files > len(report.problems))
     if in_baseline:
         sentences.append(f"{in_baseline} more in the baseline.")
     if fixable := sum(found.fix is not None for found in report.diagnostics):

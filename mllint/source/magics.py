@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 _RUNS_PYTHON = ("time", "timeit", "capture", "prun", "debug", "memit", "px")
 _TIMED = re.compile(r"(\s*(?:[\w, ]+=\s*)?)(%(?:time|timeit|prun|memit)\s+(?:-[nrp]\s*\d+\s+|-\w\s+)*)(?=\w)")
-_CAPTURED = re.compile(r"(\s*[\w.][\w., ]*=\s*)(?:!|%[a-zA-Z])")
+_CAPTURED = re.compile(r"(\s*\w(?:[\w., ]|\[[^]]*\])*=\s*)(?:!|%[a-zA-Z])")
 _ESCAPED = re.compile(
     r"(\s*)(?:[%!?]|[\w.*]+\?\??\s*$"
     r"|(?:pip3?|conda|cd|ls|ll|cat|cp|mv|rm|mkdir|run|load_ext|matplotlib|env|autoreload) +[-\w/~\"'.$])"

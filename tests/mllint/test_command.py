@@ -53,6 +53,13 @@ def test_json_has_the_documented_keys(pulse):
     expected = {"path": "train.py", "line": 3, "column": 1, "rule": "from-logits-mismatch", "severity": "error"}
     assert finding.items() >= {**expected, "fix": "safe"}.items()
     assert "logits" in finding["message"]
+    assert json.loads(pulse("lint", "train.py", "--json").stdout) == [finding]
+
+
+def test_a_file_that_was_skipped_is_not_called_clean(pulse):
+    write({"broken.py": "def (", "good.py": ""})
+    assert pulse("lint", "broken.py").stdout == "1 file or cell could not be linted.\n"
+    assert pulse("lint").stdout == "1 file or cell could not be linted. No findings in the rest.\n"
 
 
 @pytest.mark.parametrize("scripts", [{}, {"my dir/a.py": ERROR, "b.py": INFO, "c.ipynb": notebook(WARNING)}])
@@ -219,6 +226,13 @@ def test_a_baseline_hides_old_findings_wherever_they_move_but_not_new_ones(pulse
     assert found() == []
     write({"train.py": ERROR + ERROR})
     assert found() == ["train.py"]
+
+
+def test_a_baseline_knows_a_name_however_its_accents_are_spelled(pulse, found):
+    write({"caf\u00e9.py": ERROR})
+    made = pulse("lint", "--format", "baseline").stdout
+    write({"known.json": made.replace("\\u00e9", "e\\u0301")})
+    assert found("--baseline", "known.json") == []
 
 
 def test_a_stored_baseline_still_opens(found, fixtures):

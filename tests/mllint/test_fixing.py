@@ -214,6 +214,12 @@ def test_a_notebook_changes_only_in_the_cells_that_are_edited(style):
     assert apply(before, *edits, name="a.ipynb") == after
 
 
+@pytest.mark.parametrize("source", [rb'"x = 1 \u003c 2\nb()\n"', b'["x = 1\\n",\r\n "y = 2\\n", \n "b()\\n"]'])
+def test_the_other_lines_of_an_edited_cell_keep_their_spelling_in_the_json(source):
+    before = b'{"cells": [{"cell_type": "code", "source": ' + source + b"}]}"
+    assert apply(before, (Replace, "@b()", "c()"), name="a.ipynb") == before.replace(b"b()", b"c()")
+
+
 def test_an_indented_cell_keeps_its_indent():
     after = apply(notebook("  a()\n"), (InsertAfter, "@a()", "b()"), name="a.ipynb")
     assert json.loads(after)["cells"][0]["source"] == ["  a()\n", "  b()\n"]

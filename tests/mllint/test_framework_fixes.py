@@ -98,6 +98,57 @@ PROGRAMS = {
         optax.apply_updates(weight, steps)
     score = 1 - abs(float(weight) - 1)
     """,
+    "dropout-on-output": DIGITS + """
+    model = keras.Sequential([layers.Dense(32, "relu"), layers.Dense(10), layers.Dropout(0.5), layers.Softmax()])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    score = model.fit(X, y, epochs=15, batch_size=64, verbose=0).history["accuracy"][-1]
+    """,
+    "metric-task-mismatch": DIGITS + """
+    model = keras.Sequential([layers.Dense(32, "relu"), layers.Dense(10, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["categorical_accuracy"])
+    """ + FIT,
+    "evaluate-on-train": DIGITS + """
+    rows = tf.data.Dataset.from_tensor_slices((X, np.arange(len(X)))).shuffle(2000)
+    train, valid = rows.take(900), rows.skip(900)
+    model = keras.Sequential([layers.Dense(1)])
+    model.compile("adam", "mse")
+    model.fit(train.batch(300), validation_data=valid.batch(300), verbose=0)
+    seen, unseen = (set(next(iter(part.batch(900)))[1].numpy()) for part in (train, valid))
+    score = len(unseen - seen) / len(unseen)
+    """,
+    "missing-step": DIGITS + """
+    model = keras.Sequential([layers.Dense(10)])
+    optimizer, loss_of = keras.optimizers.Adam(0.05), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    for _ in range(30):
+        with tf.GradientTape() as tape:
+            loss = loss_of(y, model(X))
+        gradients = tape.gradient(loss, model.trainable_weights)
+    score = float(np.mean(np.argmax(model(X), axis=1) == y))
+    """,
+    "shuffle-misaligned.generator": DIGITS + """
+    from sklearn.svm import SVC
+    rng = np.random.default_rng(0)
+    X = rng.permutation(X)
+    y = rng.permutation(y)
+    score = SVC().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+    """,
+    "double-softmax": """
+    import flax.linen as nn
+    import jax
+    import jax.numpy as jnp
+    import optax
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return nn.softmax(nn.Dense(10)(x))
+    x, y = jnp.eye(10), jnp.arange(10)
+    def loss_of(params):
+        return optax.softmax_cross_entropy_with_integer_labels(Net().apply(params, x), y).mean()
+    params, gradients_of = Net().init(jax.random.key(0), x), jax.jit(jax.grad(loss_of))
+    for _ in range(100):
+        params = jax.tree.map(lambda weight, slope: weight - 2 * slope, params, gradients_of(params))
+    score = float(jnp.exp(-loss_of(params)))
+    """,
 }  # fmt: skip
 # One process runs them all, because importing TensorFlow takes longer than any of them.
 RUNNER = """
@@ -109,11 +160,11 @@ print(json.dumps({name: runpy.run_path(name)["score"] for name in sys.argv[1:]})
 @pytest.fixture(scope="module")
 def scores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
-    for rule, program in PROGRAMS.items():
-        buggy = folder / f"{rule}.py"
+    for name, program in PROGRAMS.items():
+        buggy, rule = folder / f"{name}.py", name.partition(".")[0]
         buggy.write_text(dedent(program))
         (fixed,) = mllint.fix_all(buggy, accept=lambda step: True, select=[rule]).files.values()
-        (folder / f"{rule}.fixed.py").write_bytes(fixed)
+        (folder / f"{name}.fixed.py").write_bytes(fixed)
     environment = {**os.environ, "KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(folder / "keras")}
     command = [PYTHON, "-c", RUNNER, *sorted(os.listdir(folder))]
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -80,6 +80,7 @@ def test_magics_are_masked_and_the_python_around_them_is_kept():
         "%matplotlib inline\n!echo it's (\\\n  more\nfiles = !ls\npip install torch\nmodel.fit?\na()",
         "%%time\nif x:\n    !ls\n    b()",
         "%%bash\nnot_python()",
+        "found['all'] = !ls",
         "%timeit -n 3 c()\ny = %time d()",
         "text = '''\n%kept\n'''\nz = (1\n% e())\nawait f()",
         "    g()",

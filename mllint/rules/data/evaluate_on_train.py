@@ -261,7 +261,7 @@ def _ends_prediction(value: Value) -> bool:
 
 def _labels(facts: Facts, use: Use, scores: list[Event]) -> Iterator[str]:
     """What the scores are called where they are made, stored and printed; and what their data was named."""
-    yield from map(label_of, scores)
+    yield from (label for label in map(label_of, scores) if label != "val")  # That is as often "value".
     yield from (label_of(frame.call) for frame in frames(use.call, Invocation))
     pending: list[Value] = list(scores)
     for value in islice(pending, _FOLLOWED):

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
-from mllint.facts.data_fitting import ENCODERS, Fitting, fitting_behind
+from mllint.facts.data_fitting import ENCODERS, PROJECTIONS, Fitting, fitting_behind
 from mllint.facts.data_lineage import is_row_slice, rows_of, step_back
 from mllint.facts.data_parts import is_held_out, part_of
 from mllint.facts.data_splits import Split, learned_before, splits
+from mllint.facts.data_uses import uses
 from mllint.facts.data_writes import lineage
 from mllint.facts.flow import users
 from mllint.facts.values import Call, Op, Value
@@ -109,6 +110,11 @@ class PreprocessBeforeSplit(Rule):
       - frame = frame[["age", "pay"]].apply(lambda column: column / column.std())
         train, test = train_test_split(frame)
         """,
+        """
+        scaler = StandardScaler() if standardise else SelectKBest()
+      - frame[columns] = scaler.fit_transform(frame[columns])
+        train, test = frame[frame.year < 2020], frame[frame.year >= 2020]
+        """,
     ]
     accepted = [
         """
@@ -146,6 +152,12 @@ class PreprocessBeforeSplit(Rule):
         frame["wave"] = frame["wave"].apply(lambda wave: wave / wave.std())
         scores = cross_val_score(SVC(), frame.drop(columns="sold"), frame["sold"])
         """,
+        """
+        from sklearn.decomposition import PCA
+        from sklearn.model_selection import train_test_split
+        X_train, X_test = train_test_split(X)
+        plot(PCA(2).fit(X).transform(X_test))
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -176,6 +188,10 @@ class PreprocessBeforeSplit(Rule):
             step = step_back(value) if fitting and fitting.name not in ENCODERS else None
             is_new = fitting and (fitting.transformer or fitting.data not in settled)
             if fitting and step and is_new and _has_both_sides(facts, fitting, step.source):
+                if fitting.name in PROJECTIONS and not any(
+                    value in lineage(facts, use.inputs, use.call) for use in uses(facts)
+                ):
+                    continue  # It is only plotted.
                 settled.add(fitting.data)
                 part = part_of(step.source)
                 yield self.report(

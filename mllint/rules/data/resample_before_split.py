@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
-from mllint.facts.constants import truth
+from mllint.facts.constants import options, truth
 from mllint.facts.data_parts import part_of
 from mllint.facts.data_splits import splits
 from mllint.facts.data_uses import steps_of
@@ -69,8 +69,10 @@ class ResampleBeforeSplit(Rule):
 
 
 def _oversampler(call: Call) -> str | None:
-    if call.method in ("fit_resample", "fit_sample") and isinstance(call.receiver, Call):
-        return next(filter(None, map(_adds_rows, (call.receiver, *steps_of(call.receiver)))), None)
+    if call.method in ("fit_resample", "fit_sample"):
+        given = [sampler for sampler in options(call.receiver) if isinstance(sampler, Call)]
+        samplers = (*given, *(step for pipeline in given for step in steps_of(pipeline)))
+        return next(filter(None, map(_adds_rows, samplers)), None)
     replace = call.kwargs.get("replace")
     if call.name == "sklearn.utils.resample":
         return "resample" if replace is None or truth(replace) else None

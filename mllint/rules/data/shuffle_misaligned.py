@@ -20,7 +20,7 @@ from mllint.facts.values import Attr, Call, Event, Seq, Store, Value
 from mllint.facts.vocabulary import words
 from mllint.rule import Rule
 
-_FEATURES = words("x xs data features images inputs samples")
+_FEATURES = words("x xs data features images inputs samples texts sentences imgs")
 _LABELS = words("y ys label labels target targets masks")
 _LISTED = ("classes", "labels")
 _ON_PURPOSE = r"(?i)rand|perm|null|noise|fake|chance"

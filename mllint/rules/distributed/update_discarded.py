@@ -86,6 +86,13 @@ class UpdateDiscarded(Rule):
       -     run_epoch(state)
       +     state = run_epoch(state)
         """,
+        """
+        def descend(layers, batch):
+            return [w - 0.1 * dw for w, dw in zip(layers, jax.grad(loss)(layers, batch))]
+        for batch in batches:
+      -     descend(params, batch)
+      +     params = descend(params, batch)
+        """,
     ]
     accepted = [
         """
@@ -185,7 +192,7 @@ def _fix(facts: Facts, at: Event, update: Update) -> Fix | None:
     title = f"Assign it to `{names[0]}`"
     if at.discarded:
         whole = at.result or at
-        parts: list[Value | None] = list(whole.items) if isinstance(whole, Seq) else [whole]
+        parts: list[Value | None] = list(whole.items) if isinstance(whole, Seq) and whole.exact else [whole]
         targets = ", ".join(names[0] if part is update.new else "_" for part in parts)
         return Fix.review(title, Replace(at, f"{targets} = $")) if update.new in parts else None
     for store in users(facts).get(update.new, ()) if update.new else ():
