@@ -15,6 +15,15 @@ MAX_TERMS = 16
 PART_CHARACTERS = 300
 END_CHARACTERS = 2000
 """Of a long prompt, only this much of each end is read: the request comes before or after what was pasted."""
+_ASKING = """
+    advice concerning decide decided decision happen happened happens idea ideas know known learned learnt mention
+    mentioned note noted notes previously regarding remember remind said say story tell think told use used
+    """
+ASKING = frozenset(_ASKING.split())
+"""In "what did we decide about the dataset?", only the last word says what is wanted."""
+LEAST_IN_A_QUESTION = 0.3
+"""Everyday words say more in "what is our best accuracy?" than in "train the model"."""
+_QUESTION = re.compile(r"(?i)\?$|^(?:what|which|when|where|why|who|how)\b")
 
 
 @dataclass(frozen=True)
@@ -24,20 +33,24 @@ class Part:
     weights: dict[str, float]
     """Of its words, the pieces of its names, and its topics."""
     total: float
-    """The weight of all that it says, in which a name counts once however many pieces it has."""
+    """The weight of all that it says, in which a name counts once however many pieces it has. At least 1."""
 
     @classmethod
     def of(cls, text: str) -> Part:
-        plain = sorted(dict.fromkeys(words.search_terms(text)), key=words.weight, reverse=True)[:MAX_TERMS]
-        weights = {term: words.weight(term) for term in (*plain, *topic_terms(text))}
+        said = list(dict.fromkeys(words.search_terms(text)))
+        plain = sorted([term for term in said if term not in ASKING] or said, key=words.weight, reverse=True)[
+            :MAX_TERMS
+        ]
+        least = LEAST_IN_A_QUESTION if _QUESTION.search(text) else 0
+        weights = {term: max(words.weight(term), least) for term in (*plain, *topic_terms(text))}
         pieces = set(plain).difference(words.terms(text))
-        total = sum(weight for term, weight in weights.items() if term not in pieces)
+        total = max(sum(words.weight(term) for term in weights if term not in pieces), 1)
         return cls(text, frozenset(plain) - pieces, weights, total)
 
     def overlap(self, shared: Set[str]) -> float:
         """A longer text shares more terms by chance, so it has to share more."""
         found = sum(self.weights[term] for term in self.weights.keys() & shared)
-        return min(found, self.total) / math.sqrt(max(self.total, 1))
+        return min(found, self.total) / math.sqrt(self.total)
 
 
 def parts_of(prompt: str) -> list[Part]:

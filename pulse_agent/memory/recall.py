@@ -93,7 +93,7 @@ def _fitted(texts: Sequence[str], room: int) -> list[str]:
 def _line(memory: Memory) -> str:
     facts = [memory.type.replace("_", " "), f"{memory.date:%Y-%m-%d}"]
     facts += ["from the repository"] * memory.shared + [f"run {run}" for run in memory.runs[:2]]
-    text = " ".join((memory.headline, *map(_feeling, memory.marks), memory.detail))
+    text = " ".join((memory.headline, *map(_feeling, memory.marks), memory.detail and f"Detail: {memory.detail}"))
     return f"- [{', '.join(facts)}] {' '.join(text.split())}"
 
 

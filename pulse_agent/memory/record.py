@@ -109,11 +109,12 @@ class Draft(_Content):
     @model_validator(mode="before")
     @classmethod
     def _as_models_write_it(cls, values: Any) -> Any:
-        """A bare sentence, a title alone, and null for what is left out."""
+        """A bare sentence, a summary under another name, and null for what is left out."""
         if not isinstance(values, dict):
             return {"summary": values} if isinstance(values, str) else values
         given = {key: value for key, value in values.items() if value is not None}
-        return {"summary": given["title"], **given} if "title" in given else given
+        name = next((key for key in ("text", "content", "title") if key in given), None)
+        return {"summary": given[name], **given} if name else given
 
 
 class Memory(_Content):

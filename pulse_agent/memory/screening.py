@@ -46,8 +46,8 @@ _ROLES = "user|human|me|you|assistant|ai|agent|bot|system|claude|chatgpt|pulse"
 _ROLE = re.compile(
     rf"(?im)(?:^|(?<=\s))[\[*#>]*({_ROLES})[\]*]*:[\s*](?![\d.]+%|0\.\d)|^[#* ]*({_ROLES})[* ]*(?: said)?:?$"
 )
-_SPEAKER = re.compile(r"(?m)^\W*(?:\d[\d:]+\W+)?([^\W\d]\w*(?: \w+)?)\W?: .*?(\??)[ \t]*$")
-_LOG_LINE = re.compile(r"(?im)^\s*(?:\$ |>>> |\[?\d{1,2}:\d\d|\[?\d{4}-\d\d-\d\d[ T]\d|(?:epoch|step) \d+\b.*\d\.\d)")
+_SPEAKER = re.compile(r"(?m)^[^\w\n]*+(?:\d[\d:]+\W+)?([^\W\d]\w*(?: \w+)?)\W?: .*?(\?)?$")
+_LOG_LINE = re.compile(r"(?im)^[ \t]*(?:\$ |>>> |\[?\d{1,2}:\d\d|\[?\d{4}-\d\d-\d\d[ T]\d|(?:epoch|step) \d+\b.*\d\.\d)")
 _RAW_OUTPUT = re.compile(
     r"Traceback \(most recent call last\)|<\|im_start\|>\w+\s*\n|[\"']role[\"']\s*:\s*[\"'](?:user|assis)"
 )

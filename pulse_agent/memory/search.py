@@ -1,33 +1,39 @@
 """One search: gather candidates by words and by meaning, drop the weak ones, and order the rest by fused score.
 
 Scores that order well (BM25, normalised) cannot say whether even the best match is any good. So admission has its own
-score, which does not depend on what else is in the store. Its constants come from fixtures/recall/tuning*.yaml.
+score, which depends on how many others are in the store but not on what they say. Its constants come from
+fixtures/recall/tuning*.yaml.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING
 
 from pulse_agent.memory import keywords
 from pulse_agent.memory.claims import Claim
 from pulse_agent.memory.query import Part, parts_of
-from pulse_agent.memory.record import Memory
+from pulse_agent.memory.record import Memory, Status
 from pulse_agent.memory.store import Rows
 
 if TYPE_CHECKING:
     from pulse_agent.memory.encoder import Encoder
 
-FLOOR = 0.365
+FEW, MANY = 5, 64
+"""Each further memory is another chance of a false match, so the floors rise between stores of these sizes."""
+FLOORS = (0.28, 0.365)
 """Where nine in ten of the tuning sets' strangers get nothing."""
+OVERLAP_FLOORS = (0.42, 0.65)
+"""The same, for a memory without a vector."""
+OVERLAP_ENOUGH = 1.2
+"""Sharing this much is enough whatever the vector says, which for a long memory stands for its start alone."""
 COMPANION_SLACK = 0.025
 """Once one memory has passed, the prompt is no stranger, and others may fall this far short."""
 FLOOR_PER_PART = 0.03
 """Each further sentence is another chance of a false match."""
 OVERLAP_SHARE = 0.1
-OVERLAP_FLOOR = 0.65
-"""For a memory without a vector."""
-BM25_SHARE = 0.5
+BM25_SHARE = 0.7
 MARK_SHARE = 0.1
 READ_PER_RESULT = 6
 
@@ -45,14 +51,17 @@ def search(
         from pulse_agent.memory.vectors import similarities
 
         similarity = similarities(rows, shelves, encoder.tag, [encoder.prompt(part.text) for part in parts], bm25)
-    floor, best_bm25 = FLOOR + FLOOR_PER_PART * (len(parts) - 1), max(bm25.values(), default=0) or 1
+    size = rows.count(shelves, Status.CONFIRMED, up_to=MANY)
+    floor, overlap_floor = _for_size(FLOORS, size), _for_size(OVERLAP_FLOORS, size)
+    needed, best_bm25 = floor + FLOOR_PER_PART * (len(parts) - 1), max(bm25.values(), default=0) or 1
     scores, passed = {}, False
     for key, shared in keywords.shared_terms(rows, list(bm25.keys() | similarity.keys()), terms).items():
-        strength = _strength(parts, shared, similarity.get(key))
-        passes = strength >= floor or (asked and all(part.words <= shared for part in parts))
+        overlap = max(part.overlap(shared) for part in parts)
+        strength = _fused(parts, shared, similarity[key]) if key in similarity else overlap * floor / overlap_floor
+        has_all = asked and all(part.words <= shared for part in parts)
+        passes = strength >= needed or overlap >= OVERLAP_ENOUGH or has_all
         passed |= passes
-        if passes or strength >= floor - COMPANION_SLACK:
-            overlap = max(part.overlap(shared) for part in parts)
+        if passes or strength >= needed - COMPANION_SLACK:
             scores[key] = strength + OVERLAP_SHARE * overlap + BM25_SHARE * bm25.get(key, 0) / best_bm25
     if not passed:
         return []
@@ -63,9 +72,12 @@ def search(
     return _distinct([found[key] for key in order], limit)
 
 
-def _strength(parts: Sequence[Part], shared: Set[str], similarity: Sequence[float] | None) -> float:
-    if similarity is None:
-        return FLOOR / OVERLAP_FLOOR * max(part.overlap(shared) for part in parts)
+def _for_size(floors: tuple[float, float], size: int) -> float:
+    lowest, highest = floors
+    return lowest + (highest - lowest) * math.log(max(size / FEW, 1), MANY / FEW)
+
+
+def _fused(parts: Sequence[Part], shared: Set[str], similarity: Sequence[float]) -> float:
     return max(near + OVERLAP_SHARE * part.overlap(shared) for part, near in zip(parts, similarity, strict=True))
 
 

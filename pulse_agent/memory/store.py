@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pulse_agent.memory.record import Memory, Status
 from pulse_agent.memory.topics import topic_terms
-from pulse_agent.memory.words import search_terms
+from pulse_agent.memory.words import index_terms
 from pulse_agent.system import sqlite
 
 PERSONAL = ""
@@ -115,9 +115,11 @@ class Rows:
         """The memories of every project and the personal ones, without the copies of teams' files."""
         return list(self._select("shelf NOT LIKE ? ORDER BY key", (f"{TEAM_PREFIX}%",)).values())
 
-    def count(self, shelves: Sequence[str], status: Status) -> int:
-        query = f"SELECT count(*) FROM memories WHERE shelf IN ({slots(shelves)}) AND status = ?"
-        return int(self.db.execute(query, (*shelves, status)).fetchone()[0])
+    def count(self, shelves: Sequence[str], status: Status, up_to: int = -1) -> int:
+        query = (
+            f"SELECT count(*) FROM (SELECT 1 FROM memories WHERE shelf IN ({slots(shelves)}) AND status = ? LIMIT ?)"
+        )
+        return int(self.db.execute(query, (*shelves, status, up_to)).fetchone()[0])
 
     def stamp(self, name: str) -> str:
         row = self.db.execute("SELECT value FROM stamps WHERE name = ?", (name,)).fetchone()
@@ -128,7 +130,7 @@ class Rows:
 
     def _index_words(self, key: int | None, memory: Memory) -> None:
         query = "INSERT INTO words (rowid, terms, shelf) SELECT key, ?, shelf FROM memories WHERE key = ?"
-        self.db.execute(query, (" ".join((*search_terms(memory.text), *topic_terms(memory.text))), key))
+        self.db.execute(query, (" ".join((*index_terms(memory.text), *topic_terms(memory.text))), key))
 
     def _select(self, where: str, values: Sequence[object]) -> dict[int, Memory]:
         found = {}

@@ -100,7 +100,7 @@ class Team:
 
     def _files(self) -> list[Path]:
         """A link in a cloned repository could point at any of the user's files."""
-        paths = [] if self.folder.is_symlink() else sorted(self.folder.glob("*.md"))
+        paths = [] if self.folder.is_symlink() else sorted(self.folder.glob("*.[mM][dD]"))
         return [path for path in paths if path.is_file() and not path.is_symlink() and path.stem.lower() != "readme"]
 
     def _path(self, memory: Memory) -> Path:

@@ -114,6 +114,13 @@ def search_terms(text: str) -> list[str]:
     return whole + [piece for piece in pieces if piece not in known]
 
 
+def index_terms(text: str) -> list[str]:
+    """Also the words that a short name stands in for, so that "memory" finds "out of memory", which is `oom`."""
+    found = search_terms(text)
+    known = {*found, *STOP_WORDS, *_SHORT_NAME}
+    return found + [word for word in dict.fromkeys(split(text)) if word not in known]
+
+
 def weight(term: str) -> float:
     """How much it says that a prompt and a note share this term: 1 for `nccl`, little for `model` or `8`."""
     if term in EVERYDAY_WORDS or term.removesuffix("s") in EVERYDAY_WORDS or term.isdigit():

@@ -13,7 +13,7 @@ from pulse_agent.memory.memories import Memories
 from pulse_agent.project import Project
 
 SETS = Path(__file__).parents[2] / "fixtures" / "recall"
-HELD_OUT = ("held-out", "held-out-2")
+HELD_OUT = ("held-out", "held-out-few")
 RECALLED, SILENT = 0.85, 0.90
 
 

@@ -90,6 +90,13 @@ def test_the_first_add_fetches_the_model_and_embeds_what_came_before(project, cu
 
 
 @pytest.mark.slow
+def test_the_end_of_a_long_memory_is_found_by_its_words(project):
+    curator = open_curator(project, **DEFAULT)
+    curator.add(NOTE, detail="The colours were compared by eye. " * 40 + "The zanzibar shards are corrupt.")
+    assert recalled(curator.memories, "are the zanzibar shards corrupt?") == [NOTE]
+
+
+@pytest.mark.slow
 def test_the_thresholds_still_fit_the_tuning_set(tmp_path):
     found, silent, _ = measure(scratch_memories(tmp_path), load("tuning"))
     assert found >= RECALLED

@@ -51,6 +51,12 @@ def test_three_items_at_most_and_one_bad_item_stops_no_other(memories):
     assert [filed.status for filed in results] == ["rejected", "rejected", "suggested"]
 
 
+@pytest.mark.parametrize("key", ["summary", "text", "content"])
+def test_the_summary_is_taken_under_the_names_that_models_give_it(memories, key):
+    (filed,) = memories.propose([{"title": "Use bf16", key: FP16}], "agent")
+    assert memories.get(filed.id).summary == FP16
+
+
 def test_an_agent_cannot_bury_the_review(memories, monkeypatch):
     monkeypatch.setattr(module, "MAX_WAITING", 2)
     results = memories.propose([f"note number {n}" for n in range(3)], "agent")

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 import time
 
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from pulse_agent.memory import keywords
 from pulse_agent.memory.dictation import requests, take_dictation
 from pulse_agent.memory.recall import BYTE_BUDGET, Recalled, is_still_searching, recall_context
-from pulse_agent.memory.record import Status
+from pulse_agent.memory.record import Memory, Status
+from pulse_agent.memory.search import MANY
+from pulse_agent.memory.words import STOP_WORDS
 from tests.support.memory import FP16, open_curator, open_memories, recalled
 
 
@@ -21,6 +24,8 @@ from tests.support.memory import FP16, open_curator, open_memories, recalled
         ("The cosine schedule won by a point", "switch to StepLR"),
         (FP16, "I am back after a week away. Keep the changes small. Switch to half precision. Tell me what you find."),
         (FP16, "Some pasted output.\n" * 5000 + "Is this from fp16?"),
+        ("Training takes 3 hours on one GPU", "how long does training take?"),
+        ("The best accuracy so far is 91%", "what's our best accuracy"),
         ("WaveNet was too slow", "try wavenet"),
         ("wavenet was too slow", "try WaveNet"),
         ("ResNet-50 was too slow", "try resnet50"),
@@ -49,6 +54,31 @@ def test_a_weak_match_gets_nothing(curator, memories, events, prompt):
 def test_a_search_that_was_asked_for_finds_ordinary_words(curator, memories):
     memory = curator.add("The model's training loss spikes without clipping")
     assert memories.search("training loss") == [memory]
+
+
+@pytest.mark.parametrize(
+    "query", ["what happened to the accuracy?", "what did we decide about the dataset?", "tell me about accuracy"]
+)
+def test_the_words_of_asking_need_not_be_in_the_memory(curator, memories, query):
+    memory = curator.add("Accuracy fell with the new dataset")
+    assert memories.search(query) == [memory]
+
+
+def test_any_word_of_a_memory_finds_it(curator, memories):
+    note = "Mixed precision fine-tuning: high learning rates, out of memory, CosineAnnealingLR, num_workers, 3e-4"
+    memory = curator.add(note)
+    searched = [word for word in re.findall(r"[\w-]+", f"{note} tuning workers") if word not in STOP_WORDS]
+    assert [word for word in searched if memories.search(word) != [memory]] == []
+
+
+def test_one_shared_word_is_enough_in_a_small_store_and_not_in_a_large_one(curator, memories):
+    note, prompt = "The tagger underfits", "should the tagger get wider convolutions?"
+    curator.add(note)
+    assert recalled(memories, prompt) == [note]
+    with memories.store.writing() as rows:
+        for number in range(MANY):
+            rows.put(Memory(summary=f"Trial {number} was void", status=Status.CONFIRMED))
+    assert recalled(memories, prompt) == []
 
 
 @pytest.mark.parametrize("filler", ["and then more words follow ", "損失が発散したので学習を止めた。"])
