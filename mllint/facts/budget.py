@@ -44,13 +44,11 @@ _TAIL = 3  # The last statements of a `forward`, which decide what the output is
 def follows(machine: Machine, call: Call, function: Function) -> bool:
     node = function.node
     if node in machine.active or len(machine.active) >= _MAX_DEPTH or len(machine.events) > machine.event_limit:
-        call.inert = node not in machine.acting and not _mentions(function, _ACTS)
+        call.inert = node not in machine.acting and not acts(function)
         return False
     if node in machine.acting:
         return machine.visits.get(node, 0) < _MAX_VISITS
-    call.inert = not _is_affordable(machine, function) and not (
-        node not in machine.visits and _mentions(function, _ACTS)
-    )
+    call.inert = not _is_affordable(machine, function) and not (node not in machine.visits and acts(function))
     return not call.inert
 
 
@@ -100,6 +98,11 @@ def _is_at_tail(machine: Machine) -> bool:
     if isinstance(machine.statement, ast.Return) or not isinstance(body, list):
         return True
     return machine.statement.lineno >= body[-min(_TAIL, len(body))].lineno
+
+
+def acts(function: Function) -> bool:
+    """Whether its text has a call that steps, clears or switches modes."""
+    return _mentions(function, _ACTS)
 
 
 def is_about_training(function: Function) -> bool:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from mllint.facts.budget import ACTIONS, follows, notice
+from mllint.facts.budget import ACTIONS, acts, follows, notice
 from mllint.facts.constants import options
 from mllint.facts.context import Branch, Invocation, With
 from mllint.facts.expressions import spread
 from mllint.facts.machine import Machine, any_of, either, reads, soften
-from mllint.facts.names import attribute, decorator_names
+from mllint.facts.names import attribute, decorator_names, global_name
 from mllint.facts.scopes import Scope
 from mllint.facts.values import (
     NONE,
@@ -107,7 +107,7 @@ def _dispatch(machine: Machine, call: Call, callee: Value) -> Value | None:
         model = BUILT.get(callee.name)
     elif type(callee) is Function:
         call.receiver, call.method, call.target = callee.bound, callee.name, callee
-        return follow(machine, call, callee)
+        return follow(machine, call, _wrapper(machine, call, callee) or callee)
     elif type(callee) is Class:
         call.method, call.target = callee.node.name, callee
         return instantiate(machine, callee, call)
@@ -119,6 +119,18 @@ def _dispatch(machine: Machine, call: Call, callee: Value) -> Value | None:
     if type(callee) is Call and callee.attrs and callee.name.startswith(("torchvision.models.", "timm.")):
         model = BUILT["a classifier with a new head"]
     return model(machine, call) if model else None
+
+
+def _wrapper(machine: Machine, call: Call, function: Function) -> Function | None:
+    """What a decorator of the project's own puts in a function's place, if it steps, clears or switches modes."""
+    for written in () if function.bare else getattr(function.node, "decorator_list", ()):
+        decorator = global_name(machine, function.scope.module, written.id) if type(written) is ast.Name else None
+        if type(decorator) is Function and acts(decorator):
+            bare = Function(function.node, function.scope, function.owner)
+            bare.bare = True
+            made = invoke(machine, call.node, decorator, [bare], {})
+            return Function(made.node, made.scope, None, function.bound) if type(made) is Function else None
+    return None
 
 
 def _invoke_each(

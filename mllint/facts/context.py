@@ -60,7 +60,10 @@ class Branch(Frame):
 
 
 class With(Frame):
-    """A `with` block, or a function under a decorator such as `torch.no_grad()`."""
+    """A `with` block, or a function under a decorator such as `torch.no_grad()`.
+
+    `manager` is `NONE` for a block that is read at the `yield` of its manager, inside that manager's frames.
+    """
 
     def __init__(self, node: ast.AST, manager: Value) -> None:
         self.node = node

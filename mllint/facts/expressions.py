@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
+from mllint.facts.budget import acts
 from mllint.facts.constants import constant, truth
 from mllint.facts.containers import element, item
-from mllint.facts.context import Branch, Loop
+from mllint.facts.context import Branch, Invocation, Loop, With
 from mllint.facts.machine import Machine, either, reads, soften
+from mllint.facts.names import decorator_names
 from mllint.facts.values import (
     NONE,
     Attr,
@@ -177,11 +180,22 @@ def _inner(machine: Machine, node: ast.Await) -> Value:
 @reads(ast.Yield, ast.YieldFrom)
 def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = machine.value(node.value) if node.value else NONE
+    if block := _waiting_block(machine):
+        block(value)
+        return NONE
     Exit(machine, node, value)
     if machine.scope.yields is None:
         machine.scope.yields = []
     machine.scope.yields.append(element(machine, node, value) if isinstance(node, ast.YieldFrom) else value)
     return Unknown("")
+
+
+def _waiting_block(machine: Machine) -> Callable[[Value], None] | None:
+    """The `with` block that this `yield` stands for, in a context manager that steps, clears or switches modes."""
+    entry = next((frame for frame in reversed(machine.context) if not isinstance(frame, With)), None)
+    if isinstance(entry, Invocation) and "contextmanager" in decorator_names(entry.function) and acts(entry.function):
+        return machine.blocks.pop(entry.call.node, None)
+    return None
 
 
 def assign(machine: Machine, target: ast.expr, value: Value) -> None:

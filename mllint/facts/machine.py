@@ -53,6 +53,7 @@ class Machine:
         self.imported_cost = 0
         self.imported_limit = 500 + len(source.text) // 40
         self.active: list[ast.AST] = []
+        self.blocks: dict[ast.AST, Callable[[Value], None]] = {}  # `with` blocks that wait for their manager to yield.
         self.refs: dict[str, Ref] = {}
         self.branches = 0
         self._branch = 0  # The number of the innermost open branch.

@@ -49,6 +49,13 @@ def _augmented(machine: Machine, node: ast.AugAssign) -> None:
     assign(machine, node.target, operate(machine, node, node.op, before, machine.value(node.value)))
 
 
+@reads(ast.Delete)
+def _delete(machine: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Attribute) and target.attr == "grad":
+            assign(machine, target, NONE)
+
+
 @reads(ast.Return)
 def _return(machine: Machine, node: ast.Return) -> bool:
     value = machine.value(node.value) if node.value else NONE
@@ -138,18 +145,32 @@ def _try(machine: Machine, node: ast.Try) -> bool:
 
 @reads(ast.With, ast.AsyncWith)
 def _with(machine: Machine, node: ast.With) -> bool:
-    managers = []
-    for clause in node.items:
-        managers.append(manager := machine.value(clause.context_expr))
-        entered = _call_own(machine, clause.context_expr, manager, "__enter__")
-        if clause.optional_vars:
-            assign(machine, clause.optional_vars, entered or manager)
+    return _enter(machine, node, node.items)
+
+
+def _enter(machine: Machine, node: ast.With, clauses: list[ast.withitem]) -> bool:
+    """Read a block under its managers: at the `yield` of one that is a generator, else after `__enter__`."""
+    if not clauses:
+        return machine.run(node.body)
+    written, target, scope = clauses[0].context_expr, clauses[0].optional_vars, machine.scope
+    endings = []
+
+    def read_block(entered: Value, manager: Value) -> None:
+        outer = machine.scope, machine.statement
+        machine.scope, machine.statement = scope, node
+        if target:
+            assign(machine, target, entered)
         machine.enter(With(node, manager))
-    ended = machine.run(node.body)
-    for clause, manager in zip(node.items[::-1], managers[::-1], strict=True):
+        endings.append(_enter(machine, node, clauses[1:]))
         machine.leave()
-        _call_own(machine, clause.context_expr, manager, "__exit__")
-    return ended
+        machine.scope, machine.statement = outer
+
+    machine.blocks[written] = lambda yielded: read_block(yielded, NONE)
+    manager = machine.value(written)
+    if machine.blocks.pop(written, None) or not endings:
+        read_block(_call_own(machine, written, manager, "__enter__") or manager, manager)
+        _call_own(machine, written, manager, "__exit__")
+    return all(endings)
 
 
 def _call_own(machine: Machine, node: ast.expr, manager: Value, name: str) -> Value | None:

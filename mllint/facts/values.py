@@ -70,6 +70,8 @@ class Choice(Value):
 class Function(Value):
     """A function of the project, with the scope it closes over and the object it is bound to."""
 
+    bare = False  # It is what its decorator was given.
+
     def __init__(
         self,
         node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda,

@@ -6,7 +6,7 @@ Times are the CPU time of fresh processes, less that of the same program on an e
 """
 
 import argparse
-import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -56,10 +56,10 @@ for epoch in range(10):
 
 def cpu_seconds(command):
     def once():
-        before = os.times()
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run([sys.executable, *command], capture_output=True, check=False)
-        after = os.times()
-        return after.children_user + after.children_system - before.children_user - before.children_system
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
     return min(once() for _ in range(3))
 

@@ -29,6 +29,7 @@ _JUDGES = words(
     "r2_score"
 )
 _READS_PREDICTIONS = words("softmax sigmoid numpy tolist item")
+_NOISE = words("rand randn rand_like randn_like normal normal_ uniform uniform_ sample")
 
 
 @derived
@@ -58,7 +59,7 @@ def wastes_graphs(facts: Facts, forward: Call) -> bool:
 
 def is_evaluation(facts: Facts, forward: Call) -> bool:
     """Whether the output is scored or turned into predictions, and is no target or input for training."""
-    judged = forward.kwargs.get("labels") is not None
+    judged = forward.kwargs.get("labels") is not None or _sweeps_data(facts, forward)
     root, predicts = root_of(forward), _is_inference(facts, forward)
     for user in uses_of_output(facts, forward):
         if user in trained(facts):
@@ -67,8 +68,20 @@ def is_evaluation(facts: Facts, forward: Call) -> bool:
         if other and _may_learn(facts, other) and not _is_judged_with(facts, other, forward):
             return False
         is_read = _judges(user) or (predicts and getattr(user, "method", "") in _READS_PREDICTIONS)
+        is_read = is_read or (_is_written_error(user) and not (len(optimizers(facts)) > 1 and _is_fed_noise(forward)))
         judged = judged or (is_read and getattr(user, "context", (root,))[0] is root)
     return judged or _computes_own_loss(facts, forward) or "loss" in (output_of(forward).reads or ())
+
+
+def _sweeps_data(facts: Facts, forward: Call) -> bool:
+    """A loop of its own that applies the model to each batch of a loader, without gradients, and keeps the result."""
+    loop = innermost_loop(forward)
+    if not (loop and loop.iterable) or forward.discarded or within(backwards(facts), loop):
+        return False
+    if grad_enabled(forward) is not False or not between(backwards(facts), root_of(forward).start, forward.order):
+        return False
+    is_loader = any(getattr(source, "method", "").endswith("Loader") for source in ancestors(loop.iterable))
+    return is_loader and any(loop.hands_out(source) for given in forward.inputs for source in ancestors(given))
 
 
 def _is_inference(facts: Facts, forward: Call) -> bool:
@@ -79,8 +92,21 @@ def _is_inference(facts: Facts, forward: Call) -> bool:
     loads = between(facts.method_calls("load_state_dict"), root.start, forward.order)
     if not between(backwards(facts), root.start, forward.order) and not any(same(one.receiver, model) for one in loads):
         return False
+    return not _is_fed_noise(forward)
+
+
+def _is_fed_noise(forward: Call) -> bool:
     sources = (source for given in forward.inputs for source in ancestors(given))
-    return not any(getattr(source, "method", "").startswith(("rand", "normal")) for source in sources)
+    return any(getattr(source, "method", "") in _NOISE for source in sources)
+
+
+def _is_written_error(user: Value) -> bool:
+    """The square or the size of a difference."""
+    if isinstance(user, Op):
+        return user.op == "Pow" and getattr(user.operands[0], "op", "") == "Sub"
+    return (
+        isinstance(user, Call) and user.method in ("abs", "pow", "square") and getattr(operand(user), "op", "") == "Sub"
+    )
 
 
 def _may_learn(facts: Facts, value: Value) -> bool:
@@ -97,14 +123,10 @@ def _is_judged_with(facts: Facts, other: Value, forward: Call) -> bool:
 
 
 def _judges(user: Value) -> bool:
-    if isinstance(user, Op) and user.op == "Pow":  # A squared error, written out.
-        return getattr(user.operands[0], "op", "") == "Sub"
     if isinstance(user, Op):
         return user.op in ("Eq", "Gt", "GtE") and not isinstance(constant(user.operands[1]), str)
     if not isinstance(user, Call):
         return False
-    if user.method in ("abs", "pow", "square"):
-        return getattr(operand(user), "op", "") == "Sub"
     is_criterion = not user.name and not user.target and len(user.args) == 2 and user.method in ("", "criterion")
     return user.method in _JUDGES or loss_of(user) is not None or is_criterion
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from mllint.facts.constants import options, truth
+from mllint.facts.constants import is_none, options, truth
 from mllint.facts.context import Frame, With, between, exclusive, root_of, within
 from mllint.facts.flow import ancestors
 from mllint.facts.index import Facts, derived
@@ -142,7 +142,7 @@ def trained(facts: Facts) -> dict[Value, Backward]:
 
 @derived
 def _direct_uses(facts: Facts) -> list[Event]:
-    stores = (store for store in facts.of_kind(Store) if store.key in ("grad", "_grad"))
+    stores = (store for store in facts.of_kind(Store) if store.key in ("grad", "_grad") and not is_none(store.value))
     calls = facts.named("grad", "register_hook", "register_backward_hook", "register_full_backward_hook")
     calls = [call for call in calls if not truth(call.kwargs.get("create_graph"))]  # A gradient penalty is a loss.
     reads = (read for read in facts.of_kind(GradientRead) if not _only_adjusts(read.statement))
@@ -176,7 +176,7 @@ def _is_measured(read: GradientRead) -> bool:
 def _only_adjusts(statement: ast.stmt) -> bool:
     """`p.grad.clamp_(-1, 1)` and `if p.grad is not None` neither supply gradients nor apply them."""
     function = getattr(statement.value, "func", None) if isinstance(statement, ast.Expr) else None
-    return getattr(function, "attr", "") in ("clamp_", "mul_", "div_") or isinstance(statement, ast.If)
+    return getattr(function, "attr", "") in ("clamp_", "mul_", "div_", "zero_") or isinstance(statement, ast.If)
 
 
 def handles_gradients(facts: Facts, frame: Frame, beside: Event | None = None) -> bool:

@@ -14,6 +14,7 @@ from mllint.facts.values import (
     Call,
     Choice,
     Class,
+    Const,
     Dict,
     Event,
     Function,
@@ -68,7 +69,7 @@ def is_ready_made(value: Value | None) -> bool:
     """A whole model from torchvision, timm, Transformers or the like."""
     if not isinstance(value, Call):
         return False
-    if value.name.startswith("transformers.") and value.method == "from_pretrained":
+    if value.name.startswith("transformers.") and value.method in ("from_pretrained", "from_config"):
         return "Model" in value.name or "For" in value.name
     return value.name.startswith(_MODEL_ZOOS)
 
@@ -209,6 +210,8 @@ def _depends_on_mode(part: Value) -> str:
         return "batch norm"
     if is_ready_made(part):
         return "dropout or batch norm"
+    if kind in ("RNN", "LSTM", "GRU") and number(part.argument(2, "num_layers") or Const(1)) == 1 and not part.spread:
+        return ""  # Their dropout lies between layers.
     if "Dropout" in kind:
         rate, default = part.argument(0, "p"), True
     else:

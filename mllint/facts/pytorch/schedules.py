@@ -18,8 +18,11 @@ _HORIZONS = {
     "CosineAnnealingWarmRestarts": (1, "T_0"),
     "OneCycleLR": (2, "total_steps"),
     "CyclicLR": (3, "step_size_up"),
+    "LinearLR": (3, "total_iters"),
+    "PolynomialLR": (1, "total_iters"),
     "get_scheduler": (3, "num_training_steps"),
 }
+_FEW_EPOCHS = 10
 _MOST_EPOCHS = 100
 _FEWEST_BATCHES = 5
 _FASTEST_BATCH_DECAY = 0.98
@@ -79,7 +82,9 @@ def unit(scheduler: Call, epochs: Loop | None) -> str | None:
     length = number(horizon.items[-1] if isinstance(horizon, Seq) and horizon.items else horizon)
     rounds = number(_range_end(epochs)) if epochs else None
     if kind in ("StepLR", "MultiStepLR", "CosineAnnealingLR"):
-        return "epoch" if length is not None and length <= min(rounds or _MOST_EPOCHS, 10 * _MOST_EPOCHS) else None
+        is_gentle = kind == "StepLR" and (number(scheduler.argument(2, "gamma")) or 0) > _FASTEST_BATCH_DECAY
+        longest = min(max(rounds or _MOST_EPOCHS, _FEW_EPOCHS), 10 * _MOST_EPOCHS)
+        return "epoch" if length is not None and length <= longest and not is_gentle else None
     if kind == "LambdaLR" and isinstance(factor := scheduler.argument(1, "lr_lambda"), Function):
         return "epoch" if any("epoch" in parameter.arg for parameter in factor.node.args.args) else None
     if kind == "CyclicLR" and horizon is None:

@@ -50,12 +50,19 @@ def _after_clearing(facts: Facts) -> Iterator[tuple[Value, Backward]]:
         passes = [
             one for one in within(backwards(facts), loop or root_of(clearing)) if not exclusive(one.call, clearing)
         ]
-        steps = _steps_near(facts, _span(clearing))
+        steps = [one for one in _steps_near(facts, _span(clearing)) if not _is_in_other_phase(one, clearing, loop)]
         if passes and not any(_may_stand_for(facts, update, optimizer) for update in steps):
             yield optimizer, _own_pass(facts, clearing, passes)
         elif loop:
             lost = (one for one in passes if not conditions(clearing, one.call) and one.order > clearing.order)
             yield from ((optimizer, one) for one in lost if not any(_applies(step, one, optimizer) for step in steps))
+
+
+def _is_in_other_phase(update: Update, clearing: Call, loop: Loop | None) -> bool:
+    """Whether a step belongs to another loop of the same epoch, which has its own backward passes and clearing."""
+    if not (loop and update.loop) or update.step in loop or clearing in update.loop:
+        return False
+    return any(map(update.is_surely_cleared_by, update.clears))
 
 
 def _applies(update: Update, backward: Backward, optimizer: Value) -> bool:

@@ -52,6 +52,16 @@ class MissingSetEpoch(Rule):
         +   loader.sampler.set_epoch(epoch)
             run_epoch(loader)
         """,
+        """
+        sampler = DistributedSampler(data)
+        for epoch in range(3):
+        -   sampler.set_epoch(0)
+        +   sampler.set_epoch(epoch)
+            for x, y in DataLoader(data, sampler=sampler):
+                opt.zero_grad()
+                criterion(model(x), y).backward()
+                opt.step()
+        """,
     ]
     accepted = [
         """

@@ -41,6 +41,12 @@ class BroadcastLoss(Rule):
         - loss = nn.L1Loss()(nn.Linear(8, 1)(x).view(-1), y)
         + loss = nn.L1Loss()(nn.Linear(8, 1)(x).view(-1), y.squeeze(-1))
         """,
+        """
+          x, y = torch.randn(100, 8), torch.randn(100)
+          predicted = nn.Linear(8, 1)(x)
+        - ((predicted - y) ** 2).mean().backward()
+        + ((predicted.squeeze(-1) - y) ** 2).mean().backward()
+        """,
     ]
     accepted = [
         """

@@ -49,6 +49,19 @@ class DoubleSigmoid(Rule):
         + loss = F.binary_cross_entropy_with_logits(p.logit(eps=1e-6), y, pos_weight=weight)
           positive = p > 0.5
         """,
+        """
+        import keras
+        model = keras.Sequential([keras.layers.Dense(1, activation="sigmoid")])
+        model.compile(loss="binary_crossentropy")
+      - exported = keras.Sequential([model, keras.layers.Activation("sigmoid")])
+      + exported = keras.Sequential([model, keras.layers.Activation("linear")])
+        """,
+        """
+        - model = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
+        + model = nn.Sequential(nn.Linear(8, 1))
+          loss = F.binary_cross_entropy_with_logits(model(x), y)
+          positive = torch.sigmoid(model(x)) > 0.5
+        """,
     ]
     accepted = [
         """

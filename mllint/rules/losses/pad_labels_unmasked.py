@@ -49,6 +49,16 @@ class PadLabelsUnmasked(Rule):
         +   batch["labels"] = [[t if t != tokenizer.pad_token_id else -100 for t in row] for row in batch["input_ids"]]
             return batch
         """,
+        """
+        # Nothing is set to -100 later on.
+        def encode(row):
+            ids = tokenizer(row["text"], padding="max_length")
+        -   ids["labels"] = ids["input_ids"]
+        +   ids["labels"] = [t if m else -100 for t, m in zip(ids["input_ids"], ids["attention_mask"])]
+            return ids
+
+        data = data.map(encode)
+        """,
     ]
     accepted = [
         """

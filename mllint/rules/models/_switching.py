@@ -15,7 +15,7 @@ from mllint.facts.pytorch.gradients import backwards, trained
 from mllint.facts.pytorch.modes import Switch, switches
 from mllint.facts.pytorch.networks import applied, enclosing_calls, forwards, holds, overlap
 from mllint.facts.spelling import spell, spell_library
-from mllint.facts.values import Call, Value
+from mllint.facts.values import NONE, Call, Value
 
 
 class Stretch(NamedTuple):
@@ -96,6 +96,8 @@ def _evaluating_block(facts: Facts, call: Call) -> ast.stmt:
         node = getattr(frame, "node", None)
         if isinstance(frame, Loop | With) and isinstance(node, ast.For | ast.While | ast.With):
             block = node
+        if isinstance(frame, With) and frame.manager is NONE:
+            break  # The frames beyond it are those of the generator that manages the block.
     return block
 
 

@@ -60,6 +60,21 @@ class BestStateAlias(Rule):
             def restore(self, model):
                 model.load_state_dict(self.kept)
         """,
+        """
+        import copy
+        import torch
+
+        model = torch.nn.Linear(8, 1)
+        opt = torch.optim.Adam(model.parameters())
+        for x in loader:
+            opt.zero_grad()
+            model(x).sum().backward()
+            opt.step()
+            if score() > top:
+        -       best = model
+        +       best = copy.deepcopy(model)
+        print(best(held_out))
+        """,
     ]
     accepted = [
         """

@@ -44,6 +44,12 @@ class FunctionalDropoutMode(Rule):
         -       return F.scaled_dot_product_attention(q, k, v, dropout_p=self.rate)
         +       return F.scaled_dot_product_attention(q, k, v, dropout_p=self.rate if self.training else 0.0)
         """,
+        """
+        class Net(nn.Module):
+            def forward(self, x):
+        -       return nn.Dropout(0.5)(x)
+        +       return nn.Dropout(0.5).train(self.training)(x)
+        """,
     ]
     accepted = [
         """

@@ -54,6 +54,13 @@ class ManualOptimizationMisuse(Rule):
                 self.manual_backward(F.mse_loss(self(batch[0]), batch[1]))
                 opt.step()
         """,
+        """
+        class Task(L.LightningModule):
+            def training_step(self, batch, index):
+                loss = F.mse_loss(self(batch[0]), batch[1])
+        -       loss.backward()
+                return loss
+        """,
     ]
     accepted = [
         """

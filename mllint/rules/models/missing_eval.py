@@ -105,6 +105,11 @@ class MissingEval(Rule):
         with torch.no_grad():
             correct = plain(x).argmax(1) == y
         """,
+        """
+        one_layer = nn.GRU(8, 3, dropout=0.5)
+        with torch.no_grad():
+            correct = one_layer(x)[0].argmax(1) == y
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -205,7 +210,9 @@ def _is_part_of_step(facts: Facts, forward: Call, loop: Loop, inputs: list[Value
         return True
     data = {value for call in taught for given in call.inputs for value in ancestors(given, _is_data)}
     own = (value for given in forward.inputs for value in ancestors(given, _is_data) if _is_data(value))
-    return not data.isdisjoint(own) or not data.isdisjoint(forward.inputs)
+    shared = data.intersection((*own, *forward.inputs))
+    is_beside_step = any(call.scope is forward.scope for call in taught)
+    return any(is_beside_step or (isinstance(value, Event) and value in loop) for value in shared)
 
 
 def _is_data(value: Value) -> bool:

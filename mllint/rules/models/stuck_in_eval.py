@@ -10,6 +10,7 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, InsertBefore, Place, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Loop, between, frames, lift, root_of
+from mllint.facts.flow import ancestors
 from mllint.facts.pytorch.evaluation import untrained_forwards
 from mllint.facts.pytorch.gradients import Backward, reach
 from mllint.facts.pytorch.modes import Switch, may_affect, reaching, switches
@@ -18,11 +19,11 @@ from mllint.facts.pytorch.optimizers import is_optimizer, owners
 from mllint.facts.pytorch.schedules import epoch_loop
 from mllint.facts.pytorch.updates import Update, updates
 from mllint.facts.spelling import callee_text, spell
-from mllint.facts.values import Call, Event, Value
+from mllint.facts.values import Call, Dict, Event, Value
 from mllint.rule import Rule
 from mllint.rules._setups import CLASSIFIER
 
-_SAYS_SO = re.compile(r"(?i)#.*(freez|frozen|batch.?norm|\bbn\b|(disable|no|without) dropout.*train)")
+_SAYS_SO = re.compile(r"(?i)#.*(freeze|freezing|keep.*(frozen|fixed)|on purpose|deliberate|intentional)")
 
 
 class StuckInEval(Rule):
@@ -145,7 +146,10 @@ def _is_updated(facts: Facts, update: Update, model: Value, partly: bool) -> boo
     """Whether the step changes this model (or, with `partly`, a part of it), or it is the only model in sight."""
     if own := owners(update.optimizer):
         return any((overlap if partly else holds)(facts, owner, model) for owner in own)
-    is_on_tensors = isinstance(update.optimizer, Call) and is_optimizer(update.optimizer)
+    built = update.optimizer if isinstance(update.optimizer, Call) and is_optimizer(update.optimizer) else None
+    given = built.argument(0, "params") if built else None
+    groups = (source for source in ancestors(given) if isinstance(source, Dict)) if given else ()
+    is_on_tensors = given is not None and not any("weight_decay" in (group.attrs or ()) for group in groups)
     return not is_on_tensors and len({applied(forward) for forward, _ in _taught(facts, update)}) == 1
 
 
@@ -156,7 +160,10 @@ def _is_deliberate(facts: Facts, forward: Call, stuck: Switch) -> bool:
     if any(switch.training is not False and may_affect(facts, switch, stuck.model) for switch in nearby):
         return True
     line = stuck.call.statement.lineno
-    return stuck.order < forward.order and any(map(_SAYS_SO.search, stuck.call.source.lines[max(line - 2, 0) : line]))
+    evaluated = between(untrained_forwards(facts), stuck.order, forward.order)
+    if stuck.order > forward.order or any(applied(call) is applied(forward) for call in evaluated):
+        return False
+    return any(map(_SAYS_SO.search, stuck.call.source.lines[max(line - 2, 0) : line]))
 
 
 def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | None:

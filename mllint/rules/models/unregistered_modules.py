@@ -44,6 +44,13 @@ class UnregisteredModules(Rule):
                 for task in tasks:
                     self.heads[task] = nn.Linear(8, 1)
         """,
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+        -       self.gains = [nn.Parameter(torch.ones(8)) for _ in range(3)]
+        +       self.gains = nn.ParameterList([nn.Parameter(torch.ones(8)) for _ in range(3)])
+        """,
     ]
     accepted = [
         """

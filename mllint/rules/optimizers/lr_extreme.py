@@ -88,6 +88,11 @@ class LrExtreme(Rule):
         for x in batches:
             scores = Net().apply(params, x)
         """,
+        """
+          from transformers import TrainingArguments
+        - arguments = TrainingArguments("out", learning_rate=0.5)
+        + arguments = TrainingArguments("out", learning_rate=5e-5)
+        """,
     ]
     accepted = [
         """

@@ -65,6 +65,16 @@ class RecreatedInLoop(Rule):
             steps, state = optimizer.update(grads, state)
             params = optax.apply_updates(params, steps)
         """,
+        """
+          model = nn.Linear(8, 3)
+        + opt = torch.optim.Adam(model.parameters())
+          for epoch in range(3):
+        -     opt = torch.optim.Adam(model.parameters())
+              for x, y in loader:
+                  opt.zero_grad()
+                  F.cross_entropy(model(x), y).backward()
+                  opt.step()
+        """,
     ]
     accepted = [
         """

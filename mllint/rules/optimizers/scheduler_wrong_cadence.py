@@ -53,6 +53,17 @@ class SchedulerWrongCadence(Rule):
         +       schedule.step()
         -   schedule.step()
         """,
+        """
+        import lightning as L
+        import torch
+
+        class Task(L.LightningModule):
+            def configure_optimizers(self):
+                opt = torch.optim.Adam(self.parameters())
+                cycle = torch.optim.lr_scheduler.OneCycleLR(opt, 0.01, self.trainer.estimated_stepping_batches)
+        -       return {"optimizer": opt, "lr_scheduler": cycle}
+        +       return {"optimizer": opt, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
+        """,
     ]
     accepted = [
         """

@@ -15,7 +15,7 @@ from mllint.facts.pytorch.accumulation import Period, inner_loop, inner_rounds, 
 from mllint.facts.pytorch.gradients import Backward, measurements
 from mllint.facts.pytorch.losses import loss_of
 from mllint.facts.pytorch.updates import Update, updates
-from mllint.facts.values import Attr, Call, Choice, GradientRead, Op, Value
+from mllint.facts.values import Attr, Call, Choice, GradientRead, Value
 from mllint.rule import Rule
 from mllint.rules._placing import same_block
 from mllint.rules._setups import CLASSIFIER
@@ -41,6 +41,15 @@ class AccumLossUnscaled(Rule):
             if (i + 1) % every == 0:
                 opt.step()
                 opt.zero_grad()
+        """,
+        """
+        for epoch in range(3):
+            for x, y in torch.utils.data.DataLoader(data):
+                criterion(model(x), y).backward()
+        +       opt.step()
+        +       opt.zero_grad()
+        -   opt.step()
+        -   opt.zero_grad()
         """,
     ]
     accepted = [
@@ -103,7 +112,10 @@ def _is_mean(value: Value) -> bool:
 def _is_plain_mean(loss: Value) -> bool:
     """Whether the loss is a mean over the batch, or a sum of such means, and was scaled by nothing since."""
     for value in ancestors(loss, _is_mean):
-        if not (_is_mean(value) or isinstance(value, Choice) or (isinstance(value, Op) and value.op == "Add")):
+        keeps_scale = (
+            isinstance(value, Choice) or getattr(value, "op", "") == "Add" or getattr(value, "method", "") == "mean"
+        )
+        if not (_is_mean(value) or keeps_scale) or not {"div_", "mul_"}.isdisjoint(value.reads or ()):
             return False
     return True
 

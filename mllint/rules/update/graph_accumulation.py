@@ -51,6 +51,16 @@ class GraphAccumulation(Rule):
         +   history.append(loss.detach())
         print(torch.stack(history).mean())
         """,
+        """
+        smooth = 0
+        for x, y in loader:
+            opt.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            opt.step()
+        -   smooth = 0.9 * smooth + 0.1 * loss
+        +   smooth = 0.9 * smooth + 0.1 * loss.item()
+        """,
     ]
     accepted = [
         """

@@ -10,10 +10,17 @@ from mllint.edits import Fix, InsertBefore, MoveAfter, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Frame, Loop, between, frames, innermost_loop, root_of, within
 from mllint.facts.flow import influences, users
-from mllint.facts.pytorch.evaluation import untrained_forwards
-from mllint.facts.pytorch.gradients import backwards, cuts_graph, graph, handles_gradients, surely_builds_graph, trained
+from mllint.facts.pytorch.gradients import (
+    backwards,
+    cuts_graph,
+    graph,
+    handles_gradients,
+    reach,
+    surely_builds_graph,
+    trained,
+)
 from mllint.facts.pytorch.losses import loss_of
-from mllint.facts.pytorch.networks import applied, output_of
+from mllint.facts.pytorch.networks import applied, forwards, output_of
 from mllint.facts.pytorch.optimizers import owners
 from mllint.facts.pytorch.updates import Update, clips, erased_backward, last_clearing, may_act_unseen, updates
 from mllint.facts.spelling import receiver_text
@@ -67,6 +74,26 @@ class MissingBackward(Rule):
             criterion(model(x), y).backward()
         +   opt.step()
         """,
+        """
+        for epoch in range(3):
+            for x, y in loader:
+                opt.zero_grad()
+                loss = criterion(model(x), y)
+        +       loss.backward()
+        +       opt.step()
+        -   loss.backward()
+        -   opt.step()
+        """,
+        """
+        for real, fake in loader:
+            opt.zero_grad()
+            on_real = criterion(model(real), ones)
+        +   on_real.backward()
+            on_fake = criterion(model(fake), zeros)
+            on_fake.backward()
+            opt.step()
+            print(on_real + on_fake)
+        """,
     ]
     accepted = [
         """
@@ -110,7 +137,7 @@ class MissingBackward(Rule):
             message = "this comes after the loop over batches, so only the last batch's loss is used"
             yield self.report(update.backwards[0].call, message, fix=into_loop(facts, update, batches))
         for term in _lost_terms(facts, update, loop):
-            yield self.report(term, f"no backward pass runs through this part of what `{update.name}` minimises")
+            yield self.report(term, f"no backward pass runs through this loss before `{update.name}` steps")
 
 
 def _last_batch_only(facts: Facts, update: Update) -> Loop | None:
@@ -129,15 +156,28 @@ def _last_batch_only(facts: Facts, update: Update) -> Loop | None:
 
 
 def _lost_terms(facts: Facts, update: Update, loop: Loop) -> Iterator[Call]:
-    """Of two losses that are backpropagated one by one and then added up for the log, the one that is not."""
-    for backward in update.backwards:
-        sums = (user for user in users(facts).get(backward.loss, ()) if isinstance(user, Op) and user.op == "Add")
-        for term in (operand for total in sums for operand in total.operands):
-            if not (isinstance(term, Call) and loss_of(term) and term in loop) or term in trained(facts):
-                continue
-            passes = [call for call in within(untrained_forwards(facts), loop) if output_of(call) in graph(term)]
-            if surely_builds_graph(facts, term) and any(applied(call) in owners(update.optimizer) for call in passes):
-                yield term
+    """The losses of this optimizer's model that no backward pass reaches, while other losses in the loop have theirs.
+
+    Such a loss may be a mere metric, unless nothing else trains the model or it is added to one that does.
+    """
+    own = owners(update.optimizer)
+    passes = [call for call in within(forwards(facts), loop) if applied(call) in own]
+    lost = [output_of(call) for call in passes if call not in trained(facts)]
+    reached = [value for backward in within(backwards(facts), loop) for value in reach(facts, backward)] if lost else []
+    is_idle = (
+        len(lost) == len(passes)
+        and bool(update.peers)
+        and not any(getattr(value, "skipped", False) for value in reached)
+    )
+    used = {backward.loss for backward in update.backwards}
+    for term in (
+        loss.call for loss in map(loss_of, between(facts.calls, loop.start, update.order) if lost else ()) if loss
+    ):
+        if term in trained(facts) or not surely_builds_graph(facts, term) or set(graph(term)).isdisjoint(lost):
+            continue
+        sums = (user for user in users(facts).get(term, ()) if isinstance(user, Op) and user.op == "Add")
+        if is_idle or any(used.intersection(total.operands) for total in sums):
+            yield term
 
 
 def _lacks_gradients(facts: Facts, update: Update, span: Frame) -> bool:

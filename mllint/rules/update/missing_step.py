@@ -66,6 +66,15 @@ class MissingStep(Rule):
             grads = tape.gradient(loss, model.trainable_weights)
       +     opt.apply_gradients(zip(grads, model.trainable_weights))
         """,
+        """
+        schedule = torch.optim.lr_scheduler.CyclicLR(opt, 1e-4, 1e-2)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / 4).backward()
+            if i % 4 == 3:
+        +       opt.step()
+                schedule.step()
+                opt.zero_grad()
+        """,
     ]
     accepted = [
         """

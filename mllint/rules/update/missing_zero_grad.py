@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
@@ -14,11 +15,13 @@ from mllint.facts.pytorch.gradients import backwards, manual_updates
 from mllint.facts.pytorch.networks import construction
 from mllint.facts.pytorch.optimizers import is_optimizer
 from mllint.facts.pytorch.updates import Update, clearings, may_act_unseen, updates
-from mllint.facts.spelling import spell
+from mllint.facts.spelling import name_hint, spell
 from mllint.facts.values import Call, Event, Item, Store, Value
 from mllint.rule import Rule
 from mllint.rules._placing import same_block, stands_alone
 from mllint.rules._setups import CLASSIFIER
+
+_CLEARS = re.compile(r"(zero|clear|reset).*grad")  # All that is known of a function out of sight is its name.
 
 
 class MissingZeroGrad(Rule):
@@ -171,7 +174,13 @@ def _is_handled(facts: Facts, update: Update, loop: Loop) -> bool:
     if any(same(driver, update.optimizer) for driver in drivers) and not is_optimizer(update.optimizer):
         return True
     sets_gradients = any(store.key == "grad" for store in within(facts.of_kind(Store), loop))
-    return sets_gradients or may_act_unseen(facts, update.optimizer, loop)
+    unseen = (
+        call
+        for call in within(facts.calls, loop)
+        if call.inputs and not call.target and not call.name.startswith("torch.")
+    )
+    may_clear = any(_CLEARS.search(call.method or name_hint(call.callee)) for call in unseen)
+    return sets_gradients or may_clear or may_act_unseen(facts, update.optimizer, loop)
 
 
 def _fix(facts: Facts, update: Update) -> Fix | None:

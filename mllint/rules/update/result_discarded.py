@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Replace, Safety
 from mllint.facts import Facts
-from mllint.facts.constants import truth
+from mllint.facts.constants import constant, truth
 from mllint.facts.context import With, frames
 from mllint.facts.flow import users
 from mllint.facts.pytorch.losses import loss_of
@@ -21,7 +21,8 @@ from mllint.rule import Rule
 from mllint.rules._placing import statement_of
 from mllint.rules._setups import CLASSIFIER
 
-_MOVES = words("to cuda cpu float double half long")
+_MOVES = words("to cuda cpu float double half long type")
+_PURE_LAYERS = words("ReLU GELU Tanh Sigmoid Softmax LogSoftmax Dropout Flatten")
 _PURE = _MOVES | words(
     "view reshape squeeze unsqueeze permute transpose flatten detach contiguous clamp clip masked_fill "
     "softmax log_softmax sigmoid relu tanh dropout normalize add sub mul div"
@@ -77,12 +78,14 @@ class ResultDiscarded(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
-        for call in facts.named(*_PURE):
-            tensor = operand(call) if call.discarded and operation(call) and not _is_in_place(call) else None
+        layers = [call for call in facts.named("") if call.discarded and layer_kind(call.callee) in _PURE_LAYERS]
+        for call in (*facts.named(*_PURE), *layers):
+            tensor = operand(call) if _is_thrown_away(call) and operation(call) and not _is_in_place(call) else None
             if tensor is None or _is_expected_to_raise(call) or is_model(facts, tensor):
                 continue
             # At the top of a file or in a notebook, a bare expression may be there to be shown.
-            is_certain = (call.name or _is_tensor(tensor)) and (len(call.context) > 1 or call.method in ("to", "cuda"))
+            is_torch = call.name or not call.method or _is_tensor(tensor)
+            is_certain = is_torch and (len(call.context) > 1 or call.method in ("to", "cuda"))
             if not (is_certain or _is_tensor(tensor) or isinstance(tensor, Item | Unknown)):
                 continue
             later = [one for one in users(facts).get(tensor, ()) if isinstance(one, Event) and one.order > call.order]
@@ -91,7 +94,15 @@ class ResultDiscarded(Rule):
                 yield self.report(call, message, fix=_fix(call, tensor))
 
 
+def _is_thrown_away(call: Call) -> bool:
+    """`x.to(device)` as a statement, or in `x.to(device), y.to(device)`."""
+    parts = getattr(call.statement.value, "elts", ()) if isinstance(call.statement, ast.Expr) else ()
+    return call.discarded or call.node in parts
+
+
 def _is_in_place(call: Call) -> bool:
+    if isinstance(call.callee, Call):
+        return any(constant(given) is True for given in call.callee.inputs)
     flag = call.argument(1 if call.name and call.method == "relu" else None, "inplace")
     return "out" in call.kwargs or (flag is not None and truth(flag) is not False)
 
@@ -131,7 +142,9 @@ def _is_fed_to_model(facts: Facts, value: Value, later: list[Event]) -> bool:
 
 def _fix(call: Call, tensor: Value) -> Fix | None:
     node = getattr(getattr(call.node, "func", None), "value", None) if call.receiver else call.argument_node(0)
-    if not isinstance(node, ast.Name) or (isinstance(tensor, Call) and "requires_grad" in tensor.kwargs):
+    if not (call.discarded and isinstance(node, ast.Name)) or (
+        isinstance(tensor, Call) and "requires_grad" in tensor.kwargs
+    ):
         return None
     if node.id not in call.scope.names or call.method == "detach":
         return None  # Assigning would hide a global, or cut a graph that is in use.

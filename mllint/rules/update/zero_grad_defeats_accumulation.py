@@ -45,6 +45,14 @@ class ZeroGradDefeatsAccumulation(Rule):
         +       opt.step()
         -   opt.step()
         """,
+        """
+        for step in range(1000):
+        +   opt.zero_grad()
+            for x, y in draw(4):
+        -       opt.zero_grad()
+                (criterion(model(x), y) / 4).backward()
+            opt.step()
+        """,
     ]
     accepted = [
         """
