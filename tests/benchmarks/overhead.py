@@ -1,8 +1,9 @@
 """What the probe costs a PyTorch loop with 0.3 ms steps and with 20 ms steps. The target is 1%.
 
 Two separate runs differ by more than that, so one process trains in short blocks with the probe paused in every other,
-and neighbouring blocks are compared. The probe thread's share of a CPU is the sharper figure, and is held to the target
-too. Both are for training past its first seconds; the share within those, when the probe looks more often, is shown.
+and neighbouring blocks are compared, by the clock and by CPU time, which a busy machine disturbs less. The probe
+thread's share of a CPU is the sharper figure, and is held to the target too. Both are for training past its first
+seconds; the share within those, when the probe looks more often, is shown.
 """
 
 import argparse
@@ -24,7 +25,7 @@ import json, sys, threading, time, torch
 from torch import nn
 
 def build(width):
-    model = nn.Sequential(nn.Linear(32, width), nn.ReLU(), nn.Linear(width, 10))
+    model = nn.Sequential(nn.Linear(32, width), nn.ReLU(), nn.Linear(width, 10)) if width else nn.Linear(32, 10)
     return model, torch.optim.SGD(model.parameters(), lr=0.001), torch.randn(64, 32), torch.randint(10, (64,))
 
 def cpu_seconds(width):
@@ -50,9 +51,9 @@ def main(target, young, pairs):
     tracker, allowed = sys._pulse_probe["tracker"], threading.Event()
     look = tracker._look
     tracker._look = lambda: allowed.wait() and look()
-    width = 8
+    width = 0
     while cpu_seconds(width) < target:
-        width = int(width * 1.1) + 1
+        width = int(width * 1.1) + 8
     model, optimizer, x, y = build(width)
     losses = []
     allowed.set()
@@ -86,10 +87,14 @@ def share(blocks):
     return sum(block["probe"] for block in blocks) / sum(block["wall"] for block in blocks)
 
 
-def slowdown(blocks):
+def per_step(block, clocks):
+    return sum(block[clock] for clock in clocks) / block["steps"]
+
+
+def slowdown(blocks, *clocks):
     """The median over pairs of blocks, with its 95% bootstrap interval."""
     pairs = zip(blocks["on"], blocks["off"], strict=True)
-    ratios = [(on["wall"] / on["steps"]) / (off["wall"] / off["steps"]) - 1 for on, off in pairs]
+    ratios = [per_step(on, clocks) / per_step(off, clocks) - 1 for on, off in pairs]
     chance = random.Random(0)
     medians = sorted(statistics.median(chance.choices(ratios, k=len(ratios))) for _ in range(1000))
     return statistics.median(ratios), medians[25], medians[-25]
@@ -103,10 +108,12 @@ def main():
     for step_seconds in (0.0003, 0.02):
         blocks = measure(step_seconds, pairs)
         step = statistics.median(block["cpu"] / block["steps"] for block in blocks["off"])
-        middle, low, high = slowdown(blocks)
+        middle, low, high = slowdown(blocks, "wall")
+        by_cpu = "{:+.2%} ({:+.2%} to {:+.2%})".format(*slowdown(blocks, "cpu", "probe"))
         print(
-            f"{step * 1000:.2f} ms steps: loop {middle:+.2%} ({low:+.2%} to {high:+.2%}); probe thread "
-            f"{share(blocks['on']):.2%} of a CPU, {share(blocks['young']):.2%} in the first {YOUNG_SECONDS} s"
+            f"{step * 1000:.2f} ms steps: loop {middle:+.2%} ({low:+.2%} to {high:+.2%}), by CPU time {by_cpu}; "
+            f"probe thread {share(blocks['on']):.2%} of a CPU, "
+            f"{share(blocks['young']):.2%} in the first {YOUNG_SECONDS} s"
         )
         missed |= low > TARGET or share(blocks["on"]) > TARGET
     return int(missed)
