@@ -47,7 +47,9 @@ _ROLE = re.compile(
     rf"(?im)(?:^|(?<=\s))[\[*#>]*({_ROLES})[\]*]*:[\s*](?![\d.]+%|0\.\d)|^[#* ]*({_ROLES})[* ]*(?: said)?:?$"
 )
 _SPEAKER = re.compile(r"(?m)^[^\w\n]*+(?:\d[\d:]+\W+)?([^\W\d]\w*(?: \w+)?)\W?: .*?(\?)?$")
-_LOG_LINE = re.compile(r"(?im)^[ \t]*(?:\$ |>>> |\[?\d{1,2}:\d\d|\[?\d{4}-\d\d-\d\d[ T]\d|(?:epoch|step) \d+\b.*\d\.\d)")
+_LOG_LINE = re.compile(
+    r"(?im)^[ \t]*(?:\$ |>>> |\[?\d{1,2}:\d\d|\[?\d{4}-\d\d-\d\d[ T]\d|(?:epoch|step) \d+\b.*\d\.\d)"
+)
 _RAW_OUTPUT = re.compile(
     r"Traceback \(most recent call last\)|<\|im_start\|>\w+\s*\n|[\"']role[\"']\s*:\s*[\"'](?:user|assis)"
 )
