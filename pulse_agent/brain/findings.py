@@ -156,9 +156,7 @@ def _merged(tracks: list[Track], several_ranks: bool) -> Finding:
     # All ranks print to the same place, so a line that names none may be any rank's.
     placed = {track.rank for track in tracks if track.rank or track.source != Source.PRINTED}
     seen = [(track, track.raised) for track in tracks if track.raised]
-    first, shown = max(
-        seen, key=lambda pair: (pair[1].severity.weight, pair[0].active, pair[1].confidence, -(pair[0].step or 0))
-    )
+    first, shown = max(seen, key=lambda pair: _standing(*pair))
     return Finding(
         first.check,
         first.variable,
@@ -172,6 +170,11 @@ def _merged(tracks: list[Track], several_ranks: bool) -> Finding:
         ranks=tuple(sorted(placed or {0})),
         names_ranks=several_ranks and bool(placed),
     )
+
+
+def _standing(track: Track, seen: Observation) -> tuple[float, ...]:
+    """A source that saw the fault begin has more numbers than one that only saw its end."""
+    return seen.severity.weight, track.active, seen.confidence, len(seen.numbers), -(track.step or 0)
 
 
 def _explained(finding: Finding, script: ScriptFacts) -> Finding:

@@ -126,6 +126,8 @@ def curves_of(all_series: Iterable[Series]) -> dict[str, Curve]:
     for series in sorted(shown, key=lambda series: (_BY_INTEREST.index(series.role), series.rank, *_merit(series))):
         remarks = [f"rank {series.rank}"] * (series.rank != lowest_rank)
         if _with_remarks(series.name, remarks) in curves:
+            if series.count == 1 and curves[_with_remarks(series.name, remarks)].count > 1:
+                continue  # Only the last look at what another source has in full.
             remarks.append(series.source)
         name = _with_remarks(series.name, remarks)
         about = (series.role, series.held_out, series.source, series.rank, series.unit)

@@ -51,6 +51,12 @@ def test_the_script_keeps_its_output_arguments_and_exit_code(project, pulse):
     assert report["curves"]["loss"][0].items() >= {"min": 2, "mean": 2, "max": 2}.items()
 
 
+def test_a_nan_is_dated_by_the_source_that_saw_it_begin(project):
+    source = HEALTHY.replace("2 / (1 + step)", "2 / (1 + step) if step < 20 else float('nan')")
+    report = ended_run(project, source)
+    assert ([finding.numbers["step"] for finding in report.findings], list(report.curves)) == ([20], ["loss"])
+
+
 def test_fail_on_turns_a_finding_into_1_unless_it_is_muted(project, pulse):
     assert pulse_run(NAN, "--fail-on", "warning").returncode == 1
     assert pulse_run(NAN, "--fail-on", "warning", "--mute", "non-finite:loss").returncode == 0
