@@ -51,6 +51,8 @@ class Loop(Frame):
 class Branch(Frame):
     """Runs when `test` is as true as `arm`. What follows `if test: continue` is in the other arm."""
 
+    answers: dict[object, bool] | None = None  # Its own and those of the branches around it, once asked for.
+
     def __init__(self, node: ast.AST, test: Value, arm: bool) -> None:
         while isinstance(test, Op) and test.op == "Not":
             test, arm = test.operands[0], not arm
@@ -89,6 +91,7 @@ class Ordered(Protocol):
 
 T = TypeVar("T", bound=Ordered)
 _ORDER = attrgetter("order")
+_NEAREST = 32
 
 
 def frames(event: Event, kind: type[F]) -> list[F]:
@@ -116,6 +119,12 @@ def between(ordered: Sequence[T], start: int, end: int) -> Sequence[T]:
 
 def within(ordered: Sequence[T], frame: Frame) -> Sequence[T]:
     return between(ordered, frame.start, frame.end)
+
+
+def near(ordered: Sequence[T], frame: Frame, order: int) -> Sequence[T]:
+    """Those in a frame that are closest to a moment. Only generated code has more, and all pairs would be too many."""
+    first, middle, last = (bisect_left(ordered, bound, key=_ORDER) for bound in (frame.start, order, frame.end))
+    return ordered[max(first, middle - _NEAREST) : min(last, middle + _NEAREST)]
 
 
 def conditions(event: Event, relative_to: Event | Frame) -> list[Branch]:
@@ -151,7 +160,12 @@ def _is_fixed(value: Value, loop: Frame) -> bool:
 
 def answers(event: Event) -> dict[object, bool]:
     """What the branches around an event take for granted, in the terms of `question`."""
-    return dict(question(frame.test, frame.arm) for frame in event.context if type(frame) is Branch)
+    innermost = next((frame for frame in reversed(event.context) if type(frame) is Branch), None)
+    if innermost is None:
+        return {}
+    if innermost.answers is None:
+        innermost.answers = dict(question(frame.test, frame.arm) for frame in frames(event, Branch))
+    return innermost.answers
 
 
 def question(test: Value, answer: bool) -> tuple[object, bool]:

@@ -75,7 +75,7 @@ def descendants(facts: Facts, value: Value, stop: Callable[[Value], bool] | None
     seen = {value}
     pending = [value]
     for current in pending:
-        for user in index.get(current, ()) if len(pending) < _MAX_ANCESTORS else ():
+        for user in index.get(current, [])[:_MAX_ANCESTORS] if len(pending) < _MAX_ANCESTORS else ():
             if user not in seen and not (isinstance(user, Call) and user.target and not user.skipped):
                 seen.add(user)
                 yield user

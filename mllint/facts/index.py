@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, wraps
@@ -48,6 +49,17 @@ class Facts:
     def library_calls(self, *names: str) -> list[Call]:
         """The calls of these full names, such as `torch.optim.Adam`."""
         return [call for call in self.named(*{name.rpartition(".")[2] for name in names}) if call.name in names]
+
+    def calls_at(self, node: ast.AST) -> list[Call]:
+        """Each time that one place in the code makes its call."""
+        return self._by_node.get(node, [])
+
+    @cached_property
+    def _by_node(self) -> dict[ast.AST, list[Call]]:
+        found: dict[ast.AST, list[Call]] = defaultdict(list)
+        for call in self.calls:
+            found[call.node].append(call)
+        return found
 
     def of_kind(self, kind: type[E]) -> list[E]:
         """All events of one class: `Store`, `Op`, `Exit`."""

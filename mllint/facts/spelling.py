@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
+from collections.abc import Iterator
 
 from mllint.facts.constants import same
 from mllint.facts.context import between
-from mllint.facts.index import Facts
+from mllint.facts.index import Facts, derived
 from mllint.facts.scopes import Scope
 from mllint.facts.values import Attr, Call, Event, Instance, Ref, Store, Unknown, Value
 
@@ -41,10 +43,11 @@ def spell(facts: Facts, value: Value | None, at: Event) -> str | None:
     """An expression that is worth `value` where and when `at` happens."""
     if value is None:
         return None
-    visible = _visible(facts, at)
-    for name, held in visible.items():
-        if same(held, value):
+    visible: dict[str, Value] = {}
+    for name, held in _visible(facts, at):
+        if name not in visible and same(held, value):
             return name
+        visible.setdefault(name, held)
     for name, held in visible.items():
         for attribute, member in (held.attrs or {}).items() if isinstance(held, Instance) else ():
             if same(member, value) and attribute.isidentifier():
@@ -54,21 +57,25 @@ def spell(facts: Facts, value: Value | None, at: Event) -> str | None:
     return None
 
 
-def _visible(facts: Facts, at: Event) -> dict[str, Value]:
-    """The variables in sight of an event, with the values they had then; the innermost and newest come first."""
-    stores = facts.of_kind(Store)
-    visible: dict[str, Value] = {}
+@derived
+def _assignments(facts: Facts) -> dict[Scope, list[Store]]:
+    found: dict[Scope, list[Store]] = defaultdict(list)
+    for store in facts.of_kind(Store):
+        if store.base is None:
+            found[store.scope].append(store)
+    return found
+
+
+def _visible(facts: Facts, at: Event) -> Iterator[tuple[str, Value]]:
+    """The variables in sight of an event, innermost and newest first. Of two of one name, the first is the one seen."""
     scope: Scope | None = at.scope
     while scope:
-        own = [store for store in stores if store.scope is scope and store.base is None]
-        for store in reversed(between(own, 0, at.order)):
-            visible.setdefault(str(store.key), store.value)
+        own = _assignments(facts).get(scope, [])
+        yield from ((str(store.key), store.value) for store in reversed(between(own, 0, at.order)))
+        yield from scope.parameters.items()
         later = {store.key for store in own}
-        for name, held in (*scope.parameters.items(), *scope.names.items()):
-            if name not in later or name in scope.parameters:
-                visible.setdefault(name, held)
+        yield from ((name, held) for name, held in scope.names.items() if name not in later)
         scope = scope.parent
-    return visible
 
 
 def spell_library(name: str, at: Event) -> str | None:

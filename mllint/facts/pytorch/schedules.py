@@ -54,8 +54,9 @@ def updates_of(facts: Facts, optimizer: Value | None) -> list[Update]:
     return [update for option in options(optimizer) for update in _updates_by_optimizer(facts).get(option, ())]
 
 
-def is_for_lightning(scheduler: Call) -> bool:
-    hook = root_of(scheduler).function
+def is_for_lightning(built: Call) -> bool:
+    """Whether an optimizer or scheduler is built in `configure_optimizers`."""
+    hook = root_of(built).function
     return hook is not None and hook.name == "configure_optimizers" and is_lightning(hook.bound)
 
 

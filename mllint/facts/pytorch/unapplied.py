@@ -6,7 +6,18 @@ from collections.abc import Iterator
 
 from mllint.facts import Facts, derived
 from mllint.facts.constants import options, same
-from mllint.facts.context import Frame, Loop, between, conditions, exclusive, frames, innermost_loop, root_of, within
+from mllint.facts.context import (
+    Frame,
+    Loop,
+    between,
+    conditions,
+    exclusive,
+    frames,
+    innermost_loop,
+    near,
+    root_of,
+    within,
+)
 from mllint.facts.flow import ancestors, users
 from mllint.facts.pytorch.gradients import Backward, backwards, handles_gradients, measurements, reach
 from mllint.facts.pytorch.networks import applied, forwards, is_model, overlap
@@ -47,10 +58,9 @@ def _after_clearing(facts: Facts) -> Iterator[tuple[Value, Backward]]:
             continue
         if loop is None and not (optimizer in _idle(facts) and _is_local(facts, optimizer)):
             continue
-        passes = [
-            one for one in within(backwards(facts), loop or root_of(clearing)) if not exclusive(one.call, clearing)
-        ]
-        steps = [one for one in _steps_near(facts, _span(clearing)) if not _is_in_other_phase(one, clearing, loop)]
+        nearby = near(backwards(facts), loop or root_of(clearing), clearing.order)
+        passes = [one for one in nearby if not exclusive(one.call, clearing)]
+        steps = [one for one in _steps_near(facts, clearing) if not _is_in_other_phase(one, clearing, loop)]
         if passes and not any(_may_stand_for(facts, update, optimizer) for update in steps):
             yield optimizer, _own_pass(facts, clearing, passes)
         elif loop:
@@ -78,9 +88,10 @@ def _may_be_optimizer(value: Value) -> bool:
     return not isinstance(value, Attr | Item) or "opt" in label
 
 
-def _steps_near(facts: Facts, span: Frame) -> list[Update]:
+def _steps_near(facts: Facts, call: Call) -> list[Update]:
+    span = _span(call)
     following = between(updates(facts), span.end, span.end + _NEARBY)[:1]
-    return [*within(updates(facts), span), *(update for update in following if update.loop is None)]
+    return [*near(updates(facts), span, call.order), *(update for update in following if update.loop is None)]
 
 
 def _may_stand_for(facts: Facts, update: Update, optimizer: Value) -> bool:
@@ -128,7 +139,7 @@ def _with_idle_optimizer(facts: Facts) -> Iterator[tuple[Value, Backward]]:
             continue
         passes = [one for one in between(backwards(facts), optimizer.order, root.end)[:8] if innermost_loop(one.call)]
         for backward in reversed(passes):
-            steps = _steps_near(facts, _span(backward.call))
+            steps = _steps_near(facts, backward.call)
             if any(not owners(one.optimizer) or _share_weights(facts, optimizer, one.optimizer) for one in steps):
                 continue
             models = [applied(call) for call in within(forwards(facts), root) if call in reach(facts, backward)]

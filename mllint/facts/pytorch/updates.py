@@ -15,6 +15,7 @@ from mllint.facts.context import (
     exclusive,
     frames,
     innermost_loop,
+    near,
     root_of,
     within,
 )
@@ -69,7 +70,7 @@ class Update:
         """The run of backward passes that ends in this step, with no other step among them."""
         end = self.step.end if self.has_closure else self.order
         found: list[Backward] = []
-        for backward in reversed(between(backwards(self._facts), self.span.start, end)):
+        for backward in reversed(between(near(backwards(self._facts), self.span, end), self.span.start, end)):
             if exclusive(backward.call, self.step):
                 continue
             steps = between(updates(self._facts), backward.order, found[-1].order) if found else ()
@@ -81,7 +82,7 @@ class Update:
     @cached_property
     def clears(self) -> list[Event]:
         """What may clear this optimizer's gradients in its loop."""
-        found = filter(self._may_be_cleared_by, within(clearings(self._facts), self.span))
+        found = filter(self._may_be_cleared_by, near(clearings(self._facts), self.span, self.order))
         return [event for event in found if not self._is_off_path(event)]
 
     def _is_off_path(self, clearing: Event) -> bool:
@@ -114,10 +115,10 @@ class Update:
         peers = (other for other in self.peers if same(other.optimizer, optimizer) and other.backwards)
         return any(clearing.order < other.order and other.backwards != self.backwards for other in peers)
 
-    @property
+    @cached_property
     def peers(self) -> list[Update]:
         """The steps of other optimizers in the same loop."""
-        nearby = within(updates(self._facts), self.span)
+        nearby = near(updates(self._facts), self.span, self.order)
         others = (other for other in nearby if not same(other.optimizer, self.optimizer))
         return [other for other in others if not exclusive(other.step, self.step)]
 

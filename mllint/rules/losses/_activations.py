@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Unwrap
-from mllint.facts import Facts
+from mllint.facts import Facts, derived
 from mllint.facts.constants import number
 from mllint.facts.context import Invocation, between, frames, root_of
 from mllint.facts.flow import descendants, users
@@ -59,19 +61,31 @@ def _is_applied_by_sequential(facts: Facts, call: Call) -> bool:
 def only_feeds(facts: Facts, output: Output, fed: Sequence[Loss], *, ranking: bool) -> bool:
     """Whether nothing but these losses needs the activation's values; with `ranking`, an argmax may read them too."""
     around = {frame.function.node for frame in frames(output.call, Invocation)}
-    unread = any(call.skipped and getattr(call.target, "node", None) in around for call in facts.calls)
-    if unread or _is_exported(facts) or _is_imported_elsewhere(facts, output):
+    if not around.isdisjoint(_unread(facts)) or _is_exported(facts) or _is_imported_elsewhere(facts, output):
         return False
     allowed = {loss.call for loss in fed}
-    twins = [
-        call for call in facts.calls if (call.callee is output.layer if output.layer else call.node is output.call.node)
-    ]
-    twins += [call for call in facts.calls if output.layer and getattr(call.callee, "node", None) is output.layer.node]
+    twins = _applications(facts)[output.layer.node] if output.layer else facts.calls_at(output.call.node)
 
     def is_done(user: Value) -> bool:
         return user in allowed or is_size(user) or _expects_scores(user) or (ranking and _reads_ranking(facts, user))
 
     return all(is_done(user) or _passes_on(user) for call in twins for user in descendants(facts, call, is_done))
+
+
+@derived
+def _unread(facts: Facts) -> set[ast.AST]:
+    """The functions that some call was not followed into."""
+    return {call.target.node for call in facts.calls if call.skipped and call.target}
+
+
+@derived
+def _applications(facts: Facts) -> dict[ast.AST, list[Call]]:
+    """The calls of the layers that each place in the code builds."""
+    found: dict[ast.AST, list[Call]] = defaultdict(list)
+    for call in facts.named(""):
+        if isinstance(call.callee, Call):
+            found[call.callee.node].append(call)
+    return found
 
 
 def _expects_scores(user: Value) -> bool:
@@ -125,7 +139,13 @@ def to_plain_bce(facts: Facts, fed: Sequence[Loss]) -> list[Edit]:
 def _is_imported_elsewhere(facts: Facts, output: Output) -> bool:
     """Whether a script that was not analysed may use the same model, and so its probabilities."""
     home = output.place.source.path
-    imports = re.compile(rf"^\s*(from|import)\s[^\n]*\b{re.escape(home.stem)}\b".encode(), re.MULTILINE)
+    if (_has_importer, home) not in facts.answers:
+        facts.answers[_has_importer, home] = _has_importer(facts, home)
+    return bool(facts.answers[_has_importer, home])
+
+
+def _has_importer(facts: Facts, home: Path) -> bool:
+    imports = re.compile(rf"^[ \t]*(from|import) [^\n]*\b{re.escape(home.stem)}\b".encode(), re.MULTILINE)
     folders = {home.parent, facts.source.path.parent}
     others = {path for folder in folders for path in folder.glob("*.py")} - {home, facts.source.path}
     for path in sorted(others)[:200]:

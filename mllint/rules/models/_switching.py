@@ -37,7 +37,8 @@ class Stretch(NamedTuple):
 def switching(facts: Facts, passes: Sequence[tuple[Call, Value]]) -> Fix | None:
     """One fix for all the calls of one line. `train()` is left out where the code already goes back to it."""
     flagged = {forward for forward, _ in passes}
-    twins = (call for call in forwards(facts) if call.node is passes[0][0].node and call not in flagged)
+    calls = (call for call in facts.calls_at(passes[0][0].node) if call not in flagged)
+    twins = (call for call in calls if between(forwards(facts), call.order, call.order + 1))
     shared = {place.node for twin in twins for place in (twin, *enclosing_calls(twin))}
     needed = {forward for forward, model in passes if _leaves_training_in_eval(facts, forward, model)}
     needed = needed or {forward for forward, model in passes if not _training_switches(facts, forward, model)}

@@ -15,7 +15,7 @@ from mllint.facts.flow import descendants
 from mllint.facts.keras_optimizers import model_optimizers
 from mllint.facts.pytorch.networks import has_weights
 from mllint.facts.pytorch.optimizers import optimizers, owners
-from mllint.facts.pytorch.schedules import updates_of
+from mllint.facts.pytorch.schedules import is_for_lightning, updates_of
 from mllint.facts.pytorch.updates import clips
 from mllint.facts.spelling import name_hint
 from mllint.facts.values import Call, Const, Dict, Instance, Seq, Store, Value
@@ -171,8 +171,8 @@ def _is_excused(facts: Facts, optimizer: Call, rate: float) -> bool:
         return True  # The default rate belongs to the default optimizer.
     if rate > 0 and not _trains_network(optimizer, rate):
         return True
-    if optimizer.method == "SGD" and rate > 1 and clips(facts):
-        return True
+    if optimizer.method == "SGD" and rate > 1 and (clips(facts) or is_for_lightning(optimizer)):
+        return True  # Lightning's `Trainer` may clip, and is often built in another file.
     if rate in (0, 1) and any(getattr(store.key, "value", None) == "lr" for store in facts.of_kind(Store)):
         return True  # A placeholder that the loop overwrites.
     return any(_rescales(user, rate) for user in descendants(facts, optimizer, lambda user: isinstance(user, Call)))

@@ -1,5 +1,6 @@
 """What the facts say about names, constants and order, and that awkward programs end quickly."""
 
+import cProfile
 import random
 
 import pytest
@@ -158,6 +159,25 @@ def test_the_work_grows_linearly_with_the_file(facts_of):
         return len(facts_of("import torch\n" + "".join(map(unit.format, range(copies)))).events)
 
     assert events(200) == 10 * events(20)
+
+
+@pytest.mark.parametrize(
+    ("opening", "unit"),
+    [
+        ("for x in data:\n", "    opt.zero_grad(); net(x).backward(); opt.step()\n"),
+        ("", "net = nn.Sequential(nn.Linear(2, 2), nn.Softmax(1))\nnn.CrossEntropyLoss()(net(x), y)\n"),
+    ],
+    ids=["steps in one loop", "findings with fixes"],
+)
+def test_the_work_of_the_rules_grows_linearly(opening, unit, project):
+    def python_calls(copies):
+        path = project("from torch import nn\n" + opening + unit * copies)
+        with cProfile.Profile() as profile:
+            mllint.lint(path)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    python_calls(1)  # Imports the rules.
+    assert python_calls(160) < 2.6 * python_calls(80)
 
 
 STATEMENTS = [
