@@ -58,6 +58,7 @@ class Journal:
         *,
         targets: Iterable[Path | str] = (),
         only_removed: Iterable[Path | str] = (),
+        promised: Iterable[Path | str] = (),
         runs_project_code: bool = False,
         irreversible: Iterable[str] = (),
         group: str | None = None,
@@ -65,11 +66,14 @@ class Journal:
         """Record what the body does to the project, however it ends. No lock is held while it runs.
 
         `targets` may be deleted, moved or overwritten. `only_removed` are never written in place, so a hard link
-        keeps them. `irreversible` is what undo will say that it cannot take back.
+        keeps them. If one of `promised` cannot be copied, the body does not run. `irreversible` is what undo will say
+        that it cannot take back.
         """
         removed = locate(self.project, only_removed)
         named = tuple(dict.fromkeys(locate(self.project, targets) + removed))
-        intent = Intent(title, named, removed, runs_project_code, tuple(irreversible), group)
+        intent = Intent(
+            title, named, removed, runs_project_code, tuple(irreversible), group, locate(self.project, promised)
+        )
         with self._open("the command was not run") as store:
             recording = Recording.begin(store, intent, self._cap)
         with recording.alive():

@@ -50,6 +50,8 @@ class Intent:
     runs_project_code: bool = False
     irreversible: tuple[str, ...] = ()
     group: str | None = None
+    promised: tuple[str, ...] = ()
+    """The targets that the approver was told undo can restore."""
 
 
 def locate(project: Project, paths: Iterable[Path | str]) -> tuple[str, ...]:

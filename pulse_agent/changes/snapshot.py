@@ -11,11 +11,12 @@ from pulse_agent.changes import names
 from pulse_agent.changes.hashes import Hashes, unsettled_for
 from pulse_agent.changes.keeping import SMALL, Intent, Way, choose, list_named
 from pulse_agent.changes.repositories import Refs, enclosing_repository, read_refs, tracked_files
-from pulse_agent.changes.states import FILE, State
+from pulse_agent.changes.states import FILE, State, same_content, state_of
 from pulse_agent.changes.store import Store
 from pulse_agent.changes.vault import SPARES
 from pulse_agent.changes.walk import Listing, Walker, bulk_stamp, read_states
 from pulse_agent.changes.wording import listed, sized
+from pulse_agent.errors import Refused
 from pulse_agent.events import Notice
 
 _MOST_TRACKED_IN_BULK = 20_000
@@ -62,6 +63,7 @@ def take_snapshot(store: Store, shelf: str, intent: Intent, cap: int) -> Snapsho
     )
     _wait_for_the_clock(files, ways)
     missed = _keep(store, shelf, states, ways)
+    _hold_to_promise(store, intent, {path: states[path] for path in missed})
     _warn(store, too_large, f"does not fit in the {sized(cap)} that undo keeps (undo_cap)")
     _warn(store, missed, "could not be kept (no room on the disk, unreadable, or being written)")
     opened = {*watched.opened, *named.opened}
@@ -101,6 +103,8 @@ def _keep(store: Store, shelf: str, states: dict[str, State], ways: dict[str, Wa
         state = states[path]
         if way is Way.CONTENT:
             states[path] = hashes.keep(path, state)
+            if states[path].stamped:
+                vault.link(shelf, path, state)  # It cannot be read, but it can still be saved from a delete.
             continue
         if (way is not Way.COPY and vault.link(shelf, path, state)) or way is Way.LINK_IF_POSSIBLE:
             continue
@@ -111,6 +115,21 @@ def _keep(store: Store, shelf: str, states: dict[str, State], ways: dict[str, Wa
             vault.link(shelf, path, state)
     hashes.save()
     return missed
+
+
+def _hold_to_promise(store: Store, intent: Intent, missed: dict[str, State]) -> None:
+    """A file that is still being written is let pass, since no amount of room would ever get it copied."""
+    promised = frozenset(intent.promised)
+    broken = [
+        store.label(path)
+        for path, state in missed.items()
+        if names.lies_in(path, promised) and same_content(state_of(path), state)
+    ]
+    if broken:
+        raise Refused(
+            f"{listed(broken)}: could not be copied for undo, so the command was not run.\n"
+            f"Check that it can be read, and that the disk of {store.vault.folder.parent} has room."
+        )
 
 
 def _warn(store: Store, paths: list[str], cause: str) -> None:

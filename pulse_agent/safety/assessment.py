@@ -73,6 +73,11 @@ class Assessment:
         return any(reason.kind is Kind.BACKGROUND for reason in self.reasons)
 
     @property
+    def recoverable(self) -> tuple[Path, ...]:
+        """The targets of which the reasons say that undo can restore them."""
+        return tuple(path for each in self.reasons if each.facts and each.facts.recoverable for path in each.targets)
+
+    @property
     def targets(self) -> tuple[Path, ...]:
         """All that has to be kept before the command runs."""
         return tuple(dict.fromkeys([*(path for reason in self.reasons for path in reason.targets), *self.also_changed]))

@@ -127,6 +127,7 @@ class Gate:
                 found.command,
                 targets=found.targets,
                 only_removed=found.targets if found.only_removes else (),
+                promised=found.recoverable,
                 runs_project_code=found.runs_project_code,
                 irreversible=found.irreversible,
                 group=self.group,

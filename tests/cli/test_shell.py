@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,6 +22,24 @@ def weights():
 def test_output_and_exit_code_are_the_commands(pulse):
     result = pulse("shell", "echo hello; exit 7")
     assert (result.stdout, result.exit_code) == ("hello\n", 7)
+
+
+def test_a_command_is_not_run_if_the_copy_that_was_promised_fails(weights):
+    limited = ["bash", "-c", 'ulimit -f 1000 && exec "$@"', "bash", sys.executable, "-m", "pulse_agent"]
+    done = subprocess.run([*limited, "shell", "--yes", "echo x > checkpoints/best.pt"], capture_output=True, text=True)
+    assert (done.returncode, "could not be copied for undo" in done.stderr) == (1, True)
+    assert Path("checkpoints/best.pt").read_bytes() == weights
+
+
+def test_undo_of_a_reset_brings_the_work_back_and_says_that_it_is_no_longer_staged(pulse):
+    Path("a.py").write_text("old\n")
+    commit = "git -c user.name=test -c user.email=test@example.com commit -qm start"
+    subprocess.run(
+        f"git init -q && git add a.py && {commit} && echo new > a.py && git add a.py", shell=True, check=True
+    )
+    pulse("shell", "--yes", "git reset --hard")
+    undone = pulse("undo")
+    assert (undone.exit_code, Path("a.py").read_text(), "what is staged" in undone.output) == (0, "new\n", True)
 
 
 def test_a_risky_command_with_nobody_to_ask_is_not_run(pulse, weights):

@@ -97,6 +97,16 @@ def test_what_cannot_be_read_is_not_taken_for_deleted(journal, shell):
 
 
 @pytest.mark.usefixtures("permissions")
+def test_a_file_that_cannot_be_read_still_comes_back_from_a_delete(journal, shell):
+    lay_out({"secret": "s"})
+    os.chmod("secret", 0)
+    shell("rm -f secret", only_removed=["secret"])
+    journal.undo()
+    os.chmod("secret", 0o600)
+    assert Path("secret").read_text() == "s"
+
+
+@pytest.mark.usefixtures("permissions")
 def test_a_command_is_not_run_if_it_cannot_be_recorded(project, shell):
     shell("true")
     os.chmod(Store(project).commands, 0o500)

@@ -56,6 +56,9 @@ def discard(call: Call, given: Arguments) -> None:
     if call.name.startswith("git stash") and given.has("-u", "--include-untracked", "-a", "--all"):
         changed += _untracked(call, paths, ignored=given.has("-a", "--all"))
     _flag(call, Kind.GIT, "may discard the uncommitted changes in {}", changed)
+    unstages = call.name == "git reset" and not given.has("--soft")
+    if unstages and _listed(call, "diff", "-z", "--name-only", "--relative", "--cached", "--", *paths):
+        call.findings.irreversible.append("the loss of what is staged, since undo leaves git's index alone")
 
 
 def clean(call: Call, given: Arguments) -> None:
