@@ -16,6 +16,7 @@ from pulse_agent.system.sandbox import Sandbox
 
 # Blocks until Pulse closes the pipe, which the kernel does for it if it is killed.
 _WATCHDOG = 'read -r line || { kill -s TERM -- "-$1" && sleep 2 && kill -s KILL -- "-$1"; }'
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
 class ProcessTree:
@@ -74,7 +75,7 @@ class ProcessTree:
             left = [*filter(_running, known), *self.members()]
             if not left:
                 break
-            self._signal(left, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+            self._signal(left, _KILL)
             _wait_for(left, 0.5)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)

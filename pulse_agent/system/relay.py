@@ -48,17 +48,17 @@ def same_place(first: int, second: int) -> bool:
 
 def open_channel(like: int | None) -> tuple[int, int]:
     """The reading and writing ends of a pipe, or of a pseudo-terminal if the descriptor `like` is a terminal."""
-    if sys.platform == "win32" or like is None or not os.isatty(like):
-        return os.pipe()
-    try:
-        source, sink = os.openpty()
-    except OSError:
-        return os.pipe()
-    modes = termios.tcgetattr(sink)
-    modes[1] &= ~termios.OPOST  # The real terminal will add the carriage returns.
-    termios.tcsetattr(sink, termios.TCSANOW, modes)
-    copy_size(like, source)
-    return source, sink
+    if sys.platform != "win32" and like is not None and os.isatty(like):
+        try:
+            source, sink = os.openpty()
+        except OSError:
+            return os.pipe()
+        modes = termios.tcgetattr(sink)
+        modes[1] &= ~termios.OPOST  # The real terminal will add the carriage returns.
+        termios.tcsetattr(sink, termios.TCSANOW, modes)
+        copy_size(like, source)
+        return source, sink
+    return os.pipe()
 
 
 def copy_size(terminal: int, other: int) -> None:

@@ -101,9 +101,10 @@ _DEVICES = [
 def temporary_folder(root: Path) -> Path:
     """The private TMPDIR of commands run in `root`. It stays the same, so one command can read what another left."""
     base = Path(tempfile.gettempdir()).resolve()
-    if sys.platform != "win32" and len(str(base)) > _LONGEST_BASE:
-        base = Path("/tmp").resolve()
-    user = "" if sys.platform == "win32" else os.getuid()
+    user = ""
+    if sys.platform != "win32":
+        user = str(os.getuid())
+        base = Path("/tmp").resolve() if len(str(base)) > _LONGEST_BASE else base
     return base / f"pulse-{user}" / hashlib.sha256(os.fsencode(root)).hexdigest()[:10]
 
 
