@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -123,6 +126,13 @@ def test_a_file_is_found_however_the_patch_announces_it(pulse, patch):
     Path("a.py").write_text("x = 1\n")
     assert pulse("apply", input=patch).exit_code == 0
     assert {path.name: path.read_text() for path in Path().glob("a*")} == {"a.py": "x = 2\n"}
+
+
+def test_an_accented_name_is_found_under_an_ascii_locale():
+    Path("é.py").write_text("x = 1\n")
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-m", "pulse_agent", "apply"], input=DIFF.encode(), env=ascii_only, check=True)
+    assert Path("é.py").read_text() == "x = 2\n"
 
 
 def test_context_that_lost_its_leading_space_does_not_shift_the_new_lines(pulse):

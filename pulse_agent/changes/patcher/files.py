@@ -126,7 +126,7 @@ class _Draft:
         content = self.after[path]
         if content is None:
             raise AlreadyApplied(f"{name}: this edit is already applied (the file is gone).")
-        if (self.folder / name).is_symlink():
+        if (self.folder / _as_file_name(name)).is_symlink():
             raise Refused(f"{name}: this is a link, and deleting it would delete the file that it points to.")
         if filled(split_lines(Document.decode(self._patched(content, patch, name), name).text)):
             raise Refused(f"{name}: the patch deletes this file but does not list all of it, so nothing was changed.")
@@ -168,10 +168,18 @@ class _Draft:
         spellings = [name, name.replace("\\", "/"), name[2:] if name.startswith(("a/", "b/")) else name]
         # macOS spells an accent as two characters.
         spellings += [unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
-        candidates = [
-            self.project.resolve(base / spelling) for spelling in spellings for base in (self.folder, self.project.root)
-        ]
+        bases = (self.folder, self.project.root)
+        candidates = [self.project.resolve(base / _as_file_name(spelling)) for spelling in spellings for base in bases]
         return next((path for path in candidates if path in self.after or os.path.exists(path)), candidates[0])
+
+
+def _as_file_name(name: str) -> str:
+    """Under an ASCII locale, names on disk are still UTF-8, and Python holds their bytes as escapes."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        return os.fsdecode(name.encode(errors="surrogatepass"))
+    return name
 
 
 def _existing(content: bytes | None, name: str) -> bytes:

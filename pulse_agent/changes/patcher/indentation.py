@@ -46,6 +46,8 @@ def relate(hunk: Hunk, found: Sequence[str], file_unit: str) -> Indentation | No
         pairs = pairs[1:] or [(lost, lost)]
     if not _same_nesting(pairs):
         return None
+    if lost is None and _only_old_is_flush_left(pairs, old, new):
+        return Indentation({theirs: theirs for _, theirs in pairs}, file_unit, file_unit)
     return Indentation(dict(pairs), _edit_unit(pairs, old, new, file_unit), file_unit, lost)
 
 
@@ -74,6 +76,14 @@ def _first_indent_is_lost(pairs: list[tuple[str, str]], old: list[str], new: lis
     # Lines shifted left and given a wider unit can come out the same; a later line at the margin tells them apart.
     shifted = not all(later) and _columns(_step(old[0], old[1])) <= TAB
     return all(ours == theirs for ours, theirs in rest) and not shifted
+
+
+def _only_old_is_flush_left(pairs: list[tuple[str, str]], old: list[str], new: list[str]) -> bool:
+    """Whether the new lines have the file's own depth already. If only their depth is new, it is meant."""
+    margin = dict(pairs).get("")
+    if not margin or not new or list(map(essence, old)) == list(map(essence, new)):
+        return False
+    return indent_of(new[0]) == pairs[0][1] and all(indent_of(line).startswith(margin) for line in new)
 
 
 def _same_nesting(pairs: list[tuple[str, str]]) -> bool:

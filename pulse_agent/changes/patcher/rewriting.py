@@ -89,7 +89,9 @@ def _between(old: list[str], found: list[str], new: list[str], below: str) -> li
         lines = iter(filled(new))
         return [next(lines) if essence(line) else line for line in found]
     if _shape(old) == _shape(found):
-        return new
+        lead = min(blanks(new), blanks(found))
+        trail = min(blanks(new[lead:][::-1]), blanks(found[::-1]))
+        return found[:lead] + new[lead : len(new) - trail] + found[len(found) - trail :]
     if not filled(new):
         keeps_margins = filled(old) and len(new) == blanks(old) + blanks(old[::-1])
         return found[: blanks(found)] + found[len(found) - blanks(found[::-1]) :] if keeps_margins else new

@@ -114,6 +114,15 @@ def test_blank_lines_that_an_edit_only_shows_stay_the_files_own(text, old, new, 
 
 def test_an_indent_that_only_the_old_line_lost_is_not_added_twice():
     assert edit("b:  1\n", "  b: 2\n", "a:\n  b: 1\n") == "a:\n  b: 2\n"
+    assert edit("b: 1\nc: 1\n", "  b: 2\n  c: 1\n", "a:\n  b: 1\n  c: 1\n") == "a:\n  b: 2\n  c: 1\n"
+
+
+def test_a_blank_line_beside_a_removed_one_keeps_its_spaces():
+    assert edit("a=1\nb=2\n\nc=3", "a=1\n\nc=3", "a = 1\nb = 2\n  \nc = 3\n") == "a = 1\n  \nc = 3\n"
+
+
+def test_an_edit_that_only_indents_its_lines_does_so():
+    assert edit("b: 1\nc: 1\n", "  b: 1\n  c: 1\n", "a:\n  z:\n  b: 1\n  c: 1\n") == "a:\n  z:\n    b: 1\n    c: 1\n"
 
 
 def test_a_line_aligned_with_a_bracket_stays_aligned_at_another_width():
