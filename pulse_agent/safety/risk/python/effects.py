@@ -71,6 +71,8 @@ class Effects:
                     self.call.files.mention(text)
         if self.inline and (roles is None or len(arguments) < len(roles)):
             self._saves_by_its_name(name.rpartition(".")[2], node)
+        if self.inline and any(ast.unparse(keyword) == "download=True" for keyword in node.keywords):
+            replace(self.call, name=name.rpartition(".")[2]).flag(Kind.OUTSIDE, "downloads a data set")
         of_module = node.args and self.values.dotted(node.args[0]) in POWERFUL_MODULES
         if name in ("getattr", "vars") and of_module and self.values.dotted(node) == "?":
             self.call.flag(Kind.OPAQUE, "calls a function that is known only when it runs")
