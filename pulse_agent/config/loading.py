@@ -32,6 +32,8 @@ def load_settings(project: Project, flags: Mapping[str, Any] | None = None, emit
         **_environment_layer(),
         **{key: (value, "--" + key.replace("_", "-")) for key, value in (flags or {}).items() if value is not None},
     }
+    if not merged:
+        return Settings.model_construct()  # Building the validator is a tenth of a short command's time.
     try:
         return Settings.model_validate({key: value for key, (value, _) in merged.items()})
     except ValidationError as error:
