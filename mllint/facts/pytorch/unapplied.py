@@ -165,5 +165,7 @@ def _wants_gradients(facts: Facts, optimizer: Value, span: Frame) -> bool:
     clearing = next(
         (one for one in within(facts.method_calls("zero_grad"), span) if same(one.receiver, optimizer)), None
     )
-    is_idle = all(option in _idle(facts) for option in options(optimizer))
-    return handles_gradients(facts, span, clearing) or (bool(within(measurements(facts), span)) and not is_idle)
+    if handles_gradients(facts, span, clearing):
+        return True
+    is_idle = any(option in _idle(facts) for option in options(optimizer))
+    return bool(within(measurements(facts), span)) and not (is_idle or within(updates(facts), span))

@@ -86,7 +86,9 @@ class Update:
         return [event for event in found if not self._is_off_path(event)]
 
     def _is_off_path(self, clearing: Event) -> bool:
-        """Whether it only runs under another setting, or when a batch is given up."""
+        """Whether it only runs under another setting, when a batch is given up, or to keep some weights still."""
+        if isinstance(clearing, Store) and self.backwards and self.backwards[-1].order < clearing.order < self.order:
+            return bool(conditions(clearing, self.step))
         if not exclusive(clearing, self.step):
             return False
         later = between(backwards(self._facts), clearing.order, self.span.end)

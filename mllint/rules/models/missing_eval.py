@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Safety
 from mllint.facts import Facts
-from mllint.facts.constants import options
+from mllint.facts.constants import options, same
 from mllint.facts.context import Invocation, Loop, between, frames, innermost_loop, root_of, within
 from mllint.facts.flow import ancestors, influences
 from mllint.facts.pytorch.evaluation import is_evaluation, untrained_forwards, uses_of_output
@@ -42,6 +42,7 @@ class MissingEval(Rule):
     severity = Severity.WARNING
     advice = "Call `model.eval()` before evaluating, and `model.train()` afterwards."
     fixes = Safety.REVIEW
+    hides = frozenset({"eval-with-grad"})
     leaves_alone = "Monte Carlo dropout, functions whose caller sets the mode, sampling from a GAN, training targets."
     setup = CLASSIFIER
     flagged = [
@@ -69,6 +70,12 @@ class MissingEval(Rule):
             print(accuracy(model, *held_out))
         +   model.train()
         print(accuracy(model, *held_out))
+        """,
+        """
+          net = registry.create("classifier")
+          net.load_state_dict(torch.load("weights.pt"))
+        + net.eval()
+          print(net(x))
         """,
         """
           loaded = torch.load("model.pt")
@@ -125,7 +132,23 @@ class MissingEval(Rule):
             fix = switching(facts, passes)
             cause = f"has {reason}, and " if reason else ""
             yield self.report(forward, f"`{name}` {cause}is evaluated in training mode", fix=fix)
-        for loaded in facts.library_calls("torch.load") if not backwards(facts) and not switches(facts) else ():
+        if not (places or backwards(facts) or switches(facts)):
+            yield from self._check_loaded(facts)
+
+    def _check_loaded(self, facts: Facts) -> Iterator[Diagnostic]:
+        """A script that only loads a model and applies it. The layers are out of sight, so these are only notes."""
+        for loading in facts.method_calls("load_state_dict")[:4]:
+            model = loading.receiver
+            built = [call for call in map(construction, options(model)) if call and call.method != "from_pretrained"]
+            if not (model and built) or mode_dependence(facts, model) is not None:
+                continue
+            later = between(facts.calls, loading.end, root_of(loading).end)
+            if use := next((call for call in later if same(call.callee, model)), None):
+                message = (
+                    f"`{callee_text(use)}` is never put in eval mode, which matters if it has dropout or batch norm"
+                )
+                yield self.report(use, message, severity=Severity.INFO, related={"loaded here": loading})
+        for loaded in facts.library_calls("torch.load"):
             if use := next((call for call in facts.calls if call.callee is loaded), None):
                 message = f"`{callee_text(use)}` is used in whichever mode it was saved in"
                 yield self.report(use, message, severity=Severity.INFO, related={"loaded here": loaded})

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from mllint.diagnostic import Diagnostic, Severity
-from mllint.edits import Fix, InsertBefore, Place, Safety
+from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Place, Safety
 from mllint.facts import Facts
 from mllint.facts.context import Loop, between, frames, lift, root_of
 from mllint.facts.flow import ancestors
@@ -45,6 +45,16 @@ class StuckInEval(Rule):
                 criterion(model(x), y).backward()
                 opt.step()
             model.eval()
+        """,
+        """
+          model.eval()
+        + model.train()
+          for x, y in loader:
+              opt.zero_grad()
+              criterion(model(x), y).backward()
+              opt.step()
+        + model.eval()
+          print(model(held_out).argmax(1))
         """,
         """
         def validate(net):
@@ -182,4 +192,13 @@ def _fix(facts: Facts, update: Update, forward: Call, stuck: Switch) -> Fix | No
     name = spell(facts, stuck.model, at) if at else None
     if not (at and name):
         return None
-    return Fix.review("Go back to training mode", InsertBefore(Place(at.source, place), f"{name}.train()"))
+    edits: list[Edit] = [InsertBefore(Place(at.source, place), f"{name}.train()")]
+    if loop and place is loop.node and _is_relied_on(facts, stuck, loop):
+        edits.append(InsertAfter(Place(at.source, place), f"{name}.eval()"))
+    return Fix.review("Go back to training mode", *edits)
+
+
+def _is_relied_on(facts: Facts, stuck: Switch, loop: Loop) -> bool:
+    """Whether an evaluation after the training loop has only this `eval()`, from before it."""
+    later = between(untrained_forwards(facts), loop.end, root_of(stuck.call).end)[:8]
+    return stuck.order < loop.start and any(reaching(facts, call)[:1] == [stuck] for call in later)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, InsertAfter, InsertBefore, Safety
 from mllint.facts import Facts
-from mllint.facts.constants import same
+from mllint.facts.constants import is_none, same
 from mllint.facts.context import Loop, always_apart, between, frames, lift, within
 from mllint.facts.pytorch.gradients import backwards, manual_updates
 from mllint.facts.pytorch.networks import construction
@@ -173,7 +173,7 @@ def _is_handled(facts: Facts, update: Update, loop: Loop) -> bool:
     drivers = [backward.driver for backward in update.backwards]
     if any(same(driver, update.optimizer) for driver in drivers) and not is_optimizer(update.optimizer):
         return True
-    sets_gradients = any(store.key == "grad" for store in within(facts.of_kind(Store), loop))
+    sets_gradients = any(one.key == "grad" and not is_none(one.value) for one in within(facts.of_kind(Store), loop))
     unseen = (
         call
         for call in within(facts.calls, loop)

@@ -52,6 +52,15 @@ PROGRAMS = {
             print(sum(p.grad.norm() for p in m.parameters() if p.grad is not None))
             o.step()
         """,
+    "a layer that is kept still": """
+        for x, y in data:
+            o.zero_grad()
+            F.cross_entropy(m(x), y).backward()
+            for name, p in m.named_parameters():
+                if "bias" in name:
+                    p.grad = None
+            o.step()
+        """,
     "two phases": """
         for epoch in range(3):
             for x, y in labelled:
@@ -173,6 +182,7 @@ BREAKS = [
     ("logged gradients", "o.step()", "pass", "missing-step"),
     ("logged gradients", "del p.grad", "pass", "missing-zero-grad"),
     ("two phases", "; o.step()  # first", "", "missing-step"),
+    ("a layer that is kept still", "o.zero_grad()", "pass", "missing-zero-grad"),
     ("a counter", " / 8", "", "accum-loss-unscaled"),
     ("a counter", "seen += 1", "seen += 1; o.zero_grad()", "zero-grad-before-step"),
     ("context managers", "solver.zero_grad()", "pass", "missing-zero-grad"),
