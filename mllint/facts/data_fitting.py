@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mllint.facts.constants import options, text
-from mllint.facts.context import exclusive
+from mllint.facts.context import between, exclusive
 from mllint.facts.data_lineage import APPLYING
 from mllint.facts.data_statistics import is_per_sample, statistic_in
 from mllint.facts.data_uses import steps_of, unfitted
@@ -41,6 +41,10 @@ class Fitting(NamedTuple):
     name: str
     data: Value
     transformer: Value | None = None
+
+    @property
+    def order(self) -> int:
+        return self.event.order
 
     @property
     def subject(self) -> str:
@@ -94,4 +98,4 @@ def _indices(index: Value) -> list[Value | None]:
 def _last_fit(facts: Facts, use: Call) -> Fitting | None:
     transformer = unfitted(use.receiver)
     own = fits(facts).get(transformer, []) if transformer else []
-    return next((fit for fit in reversed(own) if fit.event.order <= use.order and not exclusive(fit.event, use)), None)
+    return next((fit for fit in reversed(between(own, 0, use.order + 1)) if not exclusive(fit.event, use)), None)

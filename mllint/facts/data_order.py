@@ -24,6 +24,7 @@ from mllint.facts.spelling import argument_text
 from mllint.facts.values import Call, Const, Event, Item, Store, Value
 
 _RESEEDING = ("seed", "set_state", "setstate", "manual_seed", "set_seed", "set_random_seed")
+_MOST_SHUFFLES = 8  # Each is compared with each of the other array's.
 _DRAWING = ("shuffle", "permutation", "randperm", "sample")
 
 
@@ -47,11 +48,13 @@ def _in_place(facts: Facts) -> dict[Value, list[Call]]:
 
 def shuffles_of(facts: Facts, value: Value, at: Event) -> list[Shuffle] | None:
     """Latest first. None if the rows were also picked in some way that may undo or repeat a shuffle."""
-    found = []
+    found: list[Shuffle] = []
     before = at.order
     for step in (*history(value), None):
-        calls = _in_place(facts).get(value, ())
-        found += [Shuffle(call, value, True) for call in calls if call.order <= before and not exclusive(call, at)]
+        calls = between(_in_place(facts).get(value, ()), 0, before + 1)
+        if len(found) + len(calls) > _MOST_SHUFFLES:
+            return None
+        found += [Shuffle(call, value, True) for call in calls if not exclusive(call, at)]
         if step is None:
             break
         if drawn := _drawn(facts, step):

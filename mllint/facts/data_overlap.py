@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from mllint.facts.constants import UNKNOWN, constant, is_none, number, truth
+from mllint.facts.context import Loop, frames
 from mllint.facts.data_batches import all_stages, image_generator, is_folder_dataset, unbatched
 from mllint.facts.data_lineage import is_row_slice, keys_of, row_index, rows_of
-from mllint.facts.values import Call, Const, Item, Op, Seq, Value
+from mllint.facts.values import Call, Const, Event, Item, Op, Seq, Value
 
 _PICKING = ("take", "skip")
+
+
+def stands_for_many(value: Value | None, at: Event) -> bool:
+    """A loop is read once, so all that it made is one value: both of `train, test = [load(path) for path in paths]`."""
+    return isinstance(value, Event) and any(at not in loop for loop in frames(value, Loop))
 
 
 def are_same_rows(one: Value, other: Value) -> bool:

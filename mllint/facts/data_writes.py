@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -45,7 +46,11 @@ def changes(facts: Facts) -> dict[Value, list[Change]]:
                 found[call.receiver.base].append(Change(call, call, column_names(key)))
         elif call.discarded and constant(call.kwargs.get("copy")) is False and call.args:
             found[call.args[0]].append(Change(call, call, frozenset()))
-    return found
+    return {value: sorted(own, key=_order) for value, own in found.items()}
+
+
+def _order(change: Change) -> int:
+    return change.event.order
 
 
 def is_written_to(facts: Facts, value: Value) -> bool:
@@ -85,9 +90,11 @@ def lineage(facts: Facts, value: Value, at: Event) -> Iterator[Value]:
 
 def _earlier(facts: Facts, visit: _Visit, at: Event) -> Iterator[_Visit]:
     value, before, only, dropped = visit
-    for event, written, columns in changes(facts).get(value, ()):
+    own = changes(facts).get(value, [])
+    end = bisect_left(own, before, key=_order)
+    for event, written, columns in own[max(end - _WIDEST, 0) : end]:
         is_unused = columns and (columns <= dropped or (only and not columns & only))
-        if event.order < before and not is_unused and not exclusive(event, at):
+        if not is_unused and not exclusive(event, at):
             yield _Visit(written, event.order)
     before = min(before, value.order) if isinstance(value, Event) else before
     if step := step_back(value):

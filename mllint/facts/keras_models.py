@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from mllint.facts.constants import truth
-from mllint.facts.context import by_default, conditions, exclusive
+from mllint.facts.context import between, by_default, conditions, exclusive
 from mllint.facts.index import Facts, derived
 from mllint.facts.keras_layers import (
     APPLICATIONS,
@@ -21,7 +21,7 @@ from mllint.facts.values import Call, Choice, Dict, Event, Instance, Item, Seq, 
 
 WEIGHTS = ("trainable_variables", "trainable_weights")
 _ONLY_READING = ("builtins.", "keras.", "tensorflow.", "logging.")
-_LONGEST_STACK = 300
+_LONGEST_STACK = 120
 
 
 class Models:
@@ -37,6 +37,8 @@ class Models:
                 for given in call.args if call.method != "add" else ():
                     if isinstance(given, Call) and given.method == "Sequential":
                         self._changes[given].append(call)  # Code out of sight may add layers.
+        for changes in self._changes.values():
+            changes.sort(key=lambda call: call.order)
         patched = (store.base for store in facts.of_kind(Store) if store.key == "activation")
         self._is_patched = any(isinstance(layer, Item | Call) for layer in patched)  # `layers[-1].activation = ...`
         self._base_inits = {getattr(call.receiver, "instance", None): call for call in facts.method_calls("__init__")}
@@ -103,8 +105,10 @@ class Models:
 
     def _sequential(self, model: Value, built: Call, when: Event, depth: int) -> Stack:
         members = [] if built.argument(0, "layers") is None else self._listed(built.argument(0, "layers"), when)
-        for change in sorted(self._changes.get(model, ()), key=lambda call: call.order):
-            if change.order <= when.order and not exclusive(change, when):
+        changes = between(self._changes.get(model, ()), 0, when.order + 1)
+        members += [None] * (len(changes) > _LONGEST_STACK)
+        for change in changes[-_LONGEST_STACK:]:
+            if not exclusive(change, when):
                 happens = _happens(change, when)
                 if happens is not False:
                     members.append(change.argument(0, "layer") if happens and change.method == "add" else None)

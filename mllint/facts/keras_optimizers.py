@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -67,7 +67,8 @@ def _runs_of_networks(facts: Facts) -> set[Root]:
 
 def _of_keras(facts: Facts) -> Iterator[Optimizer]:
     compiled = {chosen(call.argument(0, "optimizer")): call for call in facts.method_calls("compile")}
-    layers = {call.node for call in facts.calls if is_keras(call) and ".layers." in call.name and _is_trained(call)}
+    layers = [call for call in facts.calls if is_keras(call) and ".layers." in call.name and _is_trained(call)]
+    by_root = Counter(root for root, _ in {(root_of(layer), layer.node) for layer in layers})
     for call in facts.calls:
         is_optimizer = is_keras(call) and (".optimizers." in call.name or call.method.endswith("Optimizer"))
         if not is_optimizer or ".schedules." in call.name or not (call in compiled or layers) or not by_default(call):
@@ -76,7 +77,7 @@ def _of_keras(facts: Facts) -> Iterator[Optimizer]:
         if stacks and all(stack.complete for stack in stacks.values()):
             depth = max(sum(map(_is_trained, stack.layers)) for stack in stacks.values())
         else:
-            depth = len(layers)
+            depth = by_root[root_of(call)] or by_root.total()
         kind = call.method.removesuffix("Optimizer").lower()
         yield Optimizer(call, "sgd" if kind in ("gradientdescent", "momentum") else kind, _rate(call), depth == 1)
 

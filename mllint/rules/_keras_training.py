@@ -8,7 +8,7 @@ from mllint.diagnostic import Diagnostic
 from mllint.edits import Fix, InsertAfter, Place, Replace, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import truth
-from mllint.facts.context import conditions, innermost_loop
+from mllint.facts.context import between, conditions, innermost_loop
 from mllint.facts.flow import users
 from mllint.facts.keras_layers import axis_of, axis_position, head_of, is_activation_function, is_keras, uses_keras
 from mllint.facts.keras_losses import REGRESSION, objectives, scores_position
@@ -72,22 +72,25 @@ def frozen_models(rule: Rule, facts: Facts) -> Iterator[Diagnostic]:
     stores = [store for store in facts.of_kind(Store) if store.key == "trainable"] if uses_keras(facts) else []
     for objective in objectives(facts) if stores else ():
         for fit in (fit for fit in objective.fits if fit.call.method != "train_on_batch"):
-            last = next((store for store in reversed(stores) if store.order < fit.call.order), None)
+            last = next(reversed(between(stores, 0, fit.call.order)), None)
             if last is None or last.base is not fit.model or truth(last.value, firm=True) is not False:
                 continue
-            is_extended = any(call.receiver is fit.model and call.order > last.order for call in facts.named("add"))
+            is_extended = any(
+                call.receiver is fit.model for call in between(facts.named("add"), last.order, fit.call.order)
+            )
             if last.order < objective.call.order and not conditions(last, fit.call) and not is_extended:
                 yield rule.report(fit.call, "every layer of this model is frozen", related={"frozen here": last})
 
 
 def unapplied_gradients(rule: Rule, facts: Facts) -> Iterator[Diagnostic]:
     """A loop takes the gradients of a model's weights, and nothing looks at them."""
-    for call in facts.method_calls("gradient") if uses_keras(facts) else ():
+    taken = facts.method_calls("gradient") if uses_keras(facts) else []
+    optimizers = [call for call in facts.calls if is_keras(call) and ".optimizers." in call.name] if taken else []
+    for call in taken:
         weights = call.argument(1, "sources")
         if not (isinstance(weights, Attr) and weights.name in WEIGHTS and innermost_loop(call)):
             continue
         stores = users(facts).get(call, [])
-        optimizers = [each for each in facts.calls if is_keras(each) and ".optimizers." in each.name]
         if not optimizers or not all(isinstance(store, Store) and store.base is None for store in stores):
             continue
         name = spell(facts, optimizers[0], call) if len(optimizers) == 1 else None

@@ -13,7 +13,7 @@ from mllint.facts.context import Invocation, Loop, exclusive, frames
 from mllint.facts.data_batches import unbatched
 from mllint.facts.data_lineage import rows_of
 from mllint.facts.data_names import label_of, says_held_out
-from mllint.facts.data_overlap import are_same_rows, is_slice_of, reshuffling_before_split
+from mllint.facts.data_overlap import are_same_rows, is_slice_of, reshuffling_before_split, stands_for_many
 from mllint.facts.data_parts import part_of
 from mllint.facts.data_uses import INPUT_KEYWORDS, PREDICTING, Use, uses
 from mllint.facts.data_writes import is_written_to
@@ -154,6 +154,13 @@ class EvaluateOnTrain(Rule):
         valid = keras.utils.image_dataset_from_directory("images", validation_split=0.2, subset="validation")
         model.fit(train, validation_data=valid)
         """,
+        """
+        from torch.utils.data import DataLoader
+        train, valid = [read(path) for path in paths]
+        model.fit(train, y_train, validation_data=(valid, y_test))
+        train_loader = DataLoader(train)
+        valid_loader = DataLoader(valid)
+        """,
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
@@ -180,7 +187,8 @@ class EvaluateOnTrain(Rule):
         for call in facts.calls if loaders else ():
             if call.target and not call.skipped and call not in training and not loaders.isdisjoint(call.inputs):
                 is_assigned = isinstance(call.statement, ast.Assign) and call.statement.value is call.node
-                is_only_loader = sum(map(_is_loader, call.inputs)) == 1
+                given = [*filter(_is_loader, call.inputs)]
+                is_only_loader = len(given) == 1 and not stands_for_many(given[0], call)
                 if is_assigned and is_only_loader and "_" in (label := label_of(call)) and says_held_out(label):
                     yield self.report(call, f"`{label}` is computed on the loader that the model is trained on")
 
@@ -195,7 +203,11 @@ class EvaluateOnTrain(Rule):
             elif says_held_out(label):
                 for other in training[-8:]:
                     shared = _is_same_dataset(other.argument(0, "dataset"), loader.argument(0, "dataset"))
-                    if shared and not exclusive(other, loader):
+                    if (
+                        shared
+                        and not exclusive(other, loader)
+                        and not stands_for_many(loader.argument(0, "dataset"), loader)
+                    ):
                         message = f"`{label}` loads the same data set as `{label_of(other)}`"
                         yield self.report(loader, message, related={"the training loader": other})
 
@@ -219,11 +231,12 @@ def _selection(dataset: Call) -> dict[str, object]:
 
 
 def _is_data(call: Call, keyword: str) -> bool:
-    return not isinstance(call.kwargs[keyword], Const)
+    return not isinstance(call.kwargs[keyword], Const) and not stands_for_many(call.kwargs[keyword], call)
 
 
 def _fault(facts: Facts, use: Use, training: Use) -> str | None:
-    if is_written_to(facts, unbatched(use.inputs)[0]):
+    inputs = unbatched(use.inputs)[0]
+    if is_written_to(facts, inputs) or stands_for_many(rows_of(inputs), use.call):
         return None
     scores = _scores(facts, use)
     is_same = are_same_rows(use.inputs, training.inputs)

@@ -7,6 +7,7 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.facts import Facts
 from mllint.facts.data_fitting import ENCODERS, PROJECTIONS, Fitting, fitting_behind
 from mllint.facts.data_lineage import is_row_slice, rows_of, step_back
+from mllint.facts.data_overlap import stands_for_many
 from mllint.facts.data_parts import is_held_out, part_of
 from mllint.facts.data_splits import Split, learned_before, splits
 from mllint.facts.data_uses import uses
@@ -230,4 +231,5 @@ def _is_mild(facts: Facts, fitting: Fitting, split: Split) -> bool:
         return True
     holders = filter(None, (fitting.transformer, fitting.event))  # `fit` returns the transformer.
     applied = (user for holder in holders for user in users(facts).get(holder, ()) if isinstance(user, Call))
-    return any(call.method == "transform" and call.args and not _covers(fitting.data, call.args[0]) for call in applied)
+    others = (call.args[0] for call in applied if call.method == "transform" and call.args)
+    return any(not _covers(fitting.data, data) or stands_for_many(rows_of(data), fitting.event) for data in others)

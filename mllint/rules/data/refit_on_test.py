@@ -7,7 +7,7 @@ from itertools import islice
 from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Edit, Fix, Place, Remove, Replace, Safety, SetArgument
 from mllint.facts import Facts
-from mllint.facts.context import exclusive
+from mllint.facts.context import between, exclusive
 from mllint.facts.data_fitting import ENCODERS, SCALERS, Fitting, fits, fitting_behind
 from mllint.facts.data_lineage import rows_of
 from mllint.facts.data_parts import are_opposite, is_held_out, part_of
@@ -147,9 +147,10 @@ class RefitOnTest(Rule):
 def _by_side(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
     """Training data is fitted, then held-out data, and the second result trains nothing."""
     everything = sorted((fit for own in fits(facts).values() for fit in own), key=lambda fit: fit.event.order)
-    trained_on = {fit for use in uses(facts) if use.trains for fit in _fittings(facts, use)}
-    for index, again in enumerate(everything):
-        if is_held_out(again.data) and again not in trained_on:
+    suspects = [(index, fit) for index, fit in enumerate(everything) if is_held_out(fit.data)]
+    trained_on = {fit for use in uses(facts) if suspects and use.trains for fit in _fittings(facts, use)}
+    for index, again in suspects:
+        if again not in trained_on:
             earlier = reversed(everything[max(0, index - _LOOK_BACK) : index])
             yield from islice(((first, again) for first in earlier if _is_repeated_by(first, again)), 1)
 
@@ -167,15 +168,17 @@ def _by_use(facts: Facts) -> Iterator[tuple[Fitting, Fitting]]:
     for use in uses(facts):
         if use.training and (refitted := _fittings(facts, use)):
             trained = _fittings(facts, use.training)
+            shared = {*trained}
             for again in refitted:
+                if again in shared or not (again.transformer or is_held_out(again.data)):
+                    continue
                 alike = [first for first in trained if first.name == again.name]
                 if alike and not any(rows_of(first.data) is rows_of(again.data) for first in alike):
                     yield alike[0], again
 
 
 def _fittings(facts: Facts, use: Use) -> list[Fitting]:
-    found = (fitting_behind(facts, value) for value in lineage(facts, use.inputs, use.call))
-    return [fitting for fitting in found if fitting and (fitting.transformer or is_held_out(fitting.data) is not None)]
+    return [*filter(None, (fitting_behind(facts, value) for value in lineage(facts, use.inputs, use.call)))]
 
 
 def _fix(facts: Facts, first: Fitting, again: Fitting) -> Fix | None:
@@ -184,8 +187,7 @@ def _fix(facts: Facts, first: Fitting, again: Fitting) -> Fix | None:
     if not isinstance(call, Call) or not isinstance(call.node, ast.Call) or call.node is first.event.node:
         return None
     own = fits(facts)[first.transformer] if first.transformer else []
-    between = (fit for fit in own if first.event.order < fit.event.order < call.order)
-    if not own or not all(is_held_out(fit.data) for fit in between):
+    if not own or not all(is_held_out(fit.data) for fit in between(own, first.order + 1, call.order)):
         return None
     is_same = first.transformer is again.transformer
     if call.method != "fit_transform":

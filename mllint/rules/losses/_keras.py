@@ -103,11 +103,15 @@ def doubled(rule: Rule, facts: Facts, activation: str) -> Iterator[Diagnostic]:
     """Where a model ends in `activation` twice, or gives its output to a loss that takes only logits."""
     for last in heads(facts):
         if last.under and last.activation == last.under.activation == activation:
-            edits = set_activation(last.under, "linear")
+            is_needed = any(other.head == last.under for other in objectives(facts))  # An inner model is trained on it.
+            which, edits = (
+                "second" if is_needed else "first",
+                set_activation(last if is_needed else last.under, "linear"),
+            )
             yield rule.report(
                 last.written,
                 f"the output goes through {activation} twice",
-                fix=Fix.review(f"Remove the first {activation}", *edits) if edits else None,
+                fix=Fix.review(f"Remove the {which} {activation}", *edits) if edits else None,
                 related={f"the first {activation}": last.under.written},
             )
     for objective in objectives(facts):

@@ -62,7 +62,7 @@ def clash_in(facts: Facts, objective: Objective, head: Head) -> Clash | None:
         change = {"loss": "categorical_crossentropy"} if ONE_HOT in formats else {"activation": "sigmoid"}
         return Clash(message, Severity.WARNING, _change(objective, head, **change))
     is_exclusive = any(labels and labels.made.method == "to_categorical" for labels in objective.labels)
-    if loss.kind == BINARY and head.activation == "sigmoid" and is_exclusive:
+    if loss.kind == BINARY and head.activation == "sigmoid" and is_exclusive and (head.units or 0) > 2:
         message = f"`{loss.name}` judges each output by itself, but each example has exactly one class"
         return Clash(message, Severity.INFO, _change(objective, head, "softmax", "categorical_crossentropy"))
     return None

@@ -9,7 +9,7 @@ from mllint.diagnostic import Diagnostic, Severity
 from mllint.edits import Fix, Safety, SetArgument
 from mllint.facts import Facts
 from mllint.facts.constants import number, truth
-from mllint.facts.context import Invocation, With, frames
+from mllint.facts.context import Invocation, With, between, frames
 from mllint.facts.flow import ancestors
 from mllint.facts.keras_layers import is_keras, uses_keras
 from mllint.facts.keras_models import WEIGHTS, calls_of, models
@@ -73,7 +73,8 @@ class MissingTrainingFlag(Rule):
             sources = gradient.argument(1, "sources")
             read = ancestors(sources, lambda value: isinstance(value, Attr)) if sources else ()
             for model in (value.base for value in read if isinstance(value, Attr) and value.name in WEIGHTS):
-                passes = [call for call in calls_of(facts).get(model, ()) if _is_recorded(call, gradient.receiver)]
+                since = between(calls_of(facts).get(model, ()), getattr(gradient.receiver, "order", 0), gradient.order)
+                passes = [call for call in since if _is_recorded(call, gradient.receiver)]
                 if any(call.spread or len(call.inputs) > 1 or _may_inherit_mode(call) for call in passes):
                     continue
                 for call in passes:
