@@ -13,16 +13,17 @@ from mllint.facts.pytorch.losses import REGRESSION, losses
 from mllint.facts.pytorch.networks import applied, is_model, is_module
 from mllint.facts.values import Attr, Call, Instance, Item, Op, Unknown, Value
 from mllint.rule import Rule
+from mllint.rules._keras_training import swapped_arguments
 from mllint.rules._setups import CLASSIFIER
 
 
 class LossArgumentsSwapped(Rule):
-    """PyTorch's losses take the prediction first. The other way round they compute something else, often without an
-    error."""
+    """PyTorch's and Optax's losses take the prediction first, and Keras's the target. The other way round they compute
+    something else, often without an error."""
 
     id = "loss-arguments-swapped"
     severity = Severity.ERROR
-    advice = "Pass the prediction first and the target second."
+    advice = "Pass the prediction and the target in the order that the loss documents."
     fixes = Safety.REVIEW
     leaves_alone = "Symmetric losses, and targets that come from a second model."
     setup = CLASSIFIER
@@ -31,6 +32,13 @@ class LossArgumentsSwapped(Rule):
         for x, y in loader:
         -   loss = F.binary_cross_entropy_with_logits(y, model(x))
         +   loss = F.binary_cross_entropy_with_logits(model(x), y)
+        """,
+        """
+        import keras
+        model = keras.Sequential([keras.layers.Dense(3, activation="softmax")])
+        for x, y in batches:
+      -     loss = keras.losses.categorical_crossentropy(model(x), y)
+      +     loss = keras.losses.categorical_crossentropy(y, model(x))
         """,
     ]
     accepted = [
@@ -45,6 +53,7 @@ class LossArgumentsSwapped(Rule):
     ]
 
     def check(self, facts: Facts) -> Iterator[Diagnostic]:
+        yield from swapped_arguments(self, facts)
         for loss in losses(facts):
             call, first, second = loss.call, loss.prediction, loss.target
             if loss.kind in REGRESSION or loss.kind == "kl_div" or not (first and second):
