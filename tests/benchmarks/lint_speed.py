@@ -2,7 +2,8 @@
 
     make bench-lint_speed ARGS="FOLDER..."
 
-Times are the CPU time of fresh processes, less that of the same program on an empty file; the best of three counts.
+Times are the CPU time of fresh processes, less that of the same program on an empty file. The programs that are
+compared take turns, so that other work on the machine slows them alike, and the best of five counts.
 """
 
 import argparse
@@ -55,13 +56,15 @@ for epoch in range(10):
 
 
 def cpu_seconds(command):
-    def once():
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([sys.executable, *command], capture_output=True, check=False)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *command], capture_output=True, check=False)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
-    return min(once() for _ in range(3))
+
+def best_times(*commands):
+    rounds = [[cpu_seconds(command) for command in commands] for _ in range(5)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def main():
@@ -76,16 +79,18 @@ def main():
             path.write_text("import torch\nfrom torch import nn\n" + "".join(UNIT.format(n=n) for n in range(copies)))
             return str(path)
 
-        idle_lint, idle_parse = cpu_seconds([*lint, generated(0)]), cpu_seconds([*parse, generated(0)])
+        idle = [*lint, generated(0)], [*parse, generated(0)]
         for folder in parser.parse_args().folders:
             files = sorted(map(str, Path(folder).rglob("*.py")))
-            ours, theirs = cpu_seconds([*lint, *files]) - idle_lint, cpu_seconds([*parse, *files]) - idle_parse
+            linting, parsing, idle_lint, idle_parse = best_times([*lint, *files], [*parse, *files], *idle)
+            ours, theirs = linting - idle_lint, parsing - idle_parse
             lines = sum(Path(file).read_bytes().count(b"\n") for file in files)
             print(
                 f"{folder}: {lines} lines in {ours:.2f} s, {ours / theirs:.2f}x parse and walk (target {TARGET_RATIO}x)"
             )
             missed |= ours / theirs > TARGET_RATIO
-        small, large = (cpu_seconds([*lint, generated(copies)]) - idle_lint for copies in (150, 1500))
+        empty, *sizes = best_times(*([*lint, generated(copies)] for copies in (0, 200, 2000)))
+        small, large = (seconds - empty for seconds in sizes)
     print(f"one script of ten times the size: {small:.2f} s -> {large:.2f} s, {large / small:.1f}x the time")
     sys.exit(missed or large / small > 10 * TARGET_GROWTH)
 
