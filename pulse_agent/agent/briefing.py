@@ -15,6 +15,7 @@ from pulse_agent.changes.patcher import Document, read_content
 from pulse_agent.errors import BadInput, Refused
 from pulse_agent.events import Notice
 from pulse_agent.safety.risk.places import is_secret
+from pulse_agent.system.shells import shell_name
 
 INSTRUCTIONS_FILE = "AGENTS.md"
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+?)(?=[.,;:!?)]*(?:\s|$)))')
@@ -22,7 +23,7 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+?)(?=[.,;:!?)]*(?:\s|$)))')
 
 def system_prompt(task: Task, instructions: str) -> str:
     """It holds nothing that changes from one step to the next, so that providers can cache it."""
-    core = prompts.render("system", root=task.project.root, platform=platform.system())
+    core = prompts.render("system", root=task.project.root, platform=platform.system(), shell=shell_name())
     folder = _users_folder(task)
     where = f"The user is in {folder}, so a file that they name may be there." if folder != "." else ""
     return "\n\n".join(filter(None, [core, where, instructions, _project_instructions(task)]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import importlib
 import io
 import os
@@ -134,9 +135,19 @@ def pulse(ctx: click.Context, project: str | None) -> None:
         ctx.invoke(importlib.import_module("pulse_agent.cli.chat").command)
 
 
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    drawn = str.maketrans(
+        dict(zip("▁▂▃▄▅▆▇█─│┌┐└┘├┤┬┴•", "_.:-=+*#-|++++++++*", strict=True)) | {"→": "->", "…": "..."}
+    )
+    text = error.object[error.start : error.end].translate(drawn)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def main() -> None:
+    codecs.register_error("pulse", _in_ascii)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            # A file name or a source line that the terminal cannot encode is no reason to fail.
-            stream.reconfigure(errors="backslashreplace")
+            # A plot, a file name or a source line that the terminal cannot encode is no reason to fail.
+            stream.reconfigure(errors="pulse")
     pulse(prog_name="pulse")

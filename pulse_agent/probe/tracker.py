@@ -94,7 +94,7 @@ class Tracker:
 
     def _run(self) -> None:
         try:
-            if hasattr(signal, "pthread_sigmask"):
+            if sys.platform != "win32":
                 # Signals are for the script's threads, except those that faulthandler must see where they arise.
                 faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)

@@ -17,7 +17,7 @@ import psutil
 from pulse_agent.probe.layout import LIMIT
 from pulse_agent.runs.capture import DESCRIPTORS, Capture
 from pulse_agent.runs.run import Outcome, Run
-from pulse_agent.system import relay
+from pulse_agent.system import relay, shells
 from pulse_agent.system.process_tree import ProcessTree
 from pulse_agent.system.sandbox import Sandbox
 
@@ -33,7 +33,7 @@ class Attended:
         self, argv: Sequence[str], env: Mapping[str, str], sandbox: Sandbox | None, capture: Capture, **options: Any
     ) -> None:
         self._own_group = not relay.at_terminal()
-        start = sandbox.popen if sandbox else subprocess.Popen
+        start = sandbox.popen if sandbox else shells.popen
         # Descriptors that the user's shell opened for the command are passed on; Python's own are not inheritable.
         self.process: subprocess.Popen[bytes] = start(
             argv, env=env, start_new_session=self._own_group, close_fds=False, **options

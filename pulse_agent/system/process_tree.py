@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from pulse_agent.system import shells
 from pulse_agent.system.sandbox import Sandbox
 
 # Blocks until Pulse closes the pipe, which the kernel does for it if it is killed.
@@ -31,7 +32,7 @@ class ProcessTree:
         self._mark = f"_PULSE_TREE_{secrets.token_hex(6).upper()}"
         self._released = False
         self._earlier = {(process.pid, _started(process)) for process in psutil.process_iter()}
-        start = sandbox.popen if sandbox else subprocess.Popen
+        start = sandbox.popen if sandbox else shells.popen
         self.process: subprocess.Popen[Any] = start(
             argv, env={**env, self._mark: "1"}, start_new_session=sys.platform != "win32", **options
         )

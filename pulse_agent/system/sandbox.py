@@ -14,7 +14,7 @@ from typing import Any
 
 from pulse_agent.errors import PulseError
 from pulse_agent.project import Project
-from pulse_agent.system import landlock, scratch
+from pulse_agent.system import landlock, scratch, shells
 
 _REFUSAL = re.compile(r"^.*(?:[Pp]ermission denied|EACCES|Invalid cross-device link).*$", re.MULTILINE)
 _NAMELESS_REFUSAL = re.compile(r"open file failed with strerror: Permission denied$", re.MULTILINE)
@@ -95,7 +95,7 @@ class Sandbox:
 
         def start() -> subprocess.Popen[Any]:
             self._confine_this_thread()
-            return subprocess.Popen(argv, env=variables, **options)
+            return shells.popen(argv, env=variables, **options)
 
         # Landlock binds a thread and its children. A thread that is thrown away spares us preexec_fn's deadlocks.
         with ThreadPoolExecutor(max_workers=1) as thread:

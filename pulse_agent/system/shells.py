@@ -2,8 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+_CMD_OPTIONS = ["/d", "/s", "/c"]
 
 
 def find_bash() -> str | None:
@@ -19,5 +24,16 @@ def shell_argv(command: str) -> list[str]:
     if bash := find_bash():
         return [bash, "--norc", "-c", "--", command]
     if sys.platform == "win32":
-        return [os.environ.get("COMSPEC", "cmd.exe"), "/d", "/c", command]
+        return [os.environ.get("COMSPEC", "cmd.exe"), *_CMD_OPTIONS, command]
     return ["/bin/sh", "-c", "--", command]
+
+
+def shell_name() -> str:
+    return Path(shell_argv("")[0]).name
+
+
+def popen(argv: Sequence[str], *, env: Mapping[str, str], **options: Any) -> subprocess.Popen[Any]:
+    """cmd.exe does not understand how `Popen` escapes quotes, so its command is passed on as it was written."""
+    if sys.platform == "win32" and list(argv[1:-1]) == _CMD_OPTIONS:
+        return subprocess.Popen(f'{subprocess.list2cmdline(argv[:-1])} "{argv[-1]}"', env=env, **options)
+    return subprocess.Popen(argv, env=env, **options)

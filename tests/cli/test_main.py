@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -35,3 +36,10 @@ def test_help_and_lint_import_nothing_heavy(fixtures, arguments):
 def test_bash_completes_commands():
     script = 'eval "$(pulse completion bash)"; COMP_WORDS=(pulse und); COMP_CWORD=1; _pulse_completion pulse; '
     assert subprocess.run(["bash", "-c", script + "echo $COMPREPLY"], capture_output=True).stdout == b"undo\n"
+
+
+def test_curves_and_names_are_readable_where_only_ascii_can_be_written(project):
+    (project.root / "é.csv").write_text("step,loss\n" + "".join(f"{n},{9 - n}\n" for n in range(1, 9)))
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1251"}
+    shown = subprocess.run(["pulse", "report", "é.csv"], env=environment, capture_output=True, check=True).stdout
+    assert (b"\\xe9.csv" in shown, b"\\u" in shown) == (True, False)

@@ -19,7 +19,7 @@ class ShellArguments(Arguments):
 
 
 class Shell(Tool[ShellArguments]):
-    """Run a bash command in the project's root. Each call is a new shell. Long output keeps its start and its end."""
+    """Run a shell command in the project's root. Each call is a new shell. Long output keeps its start and its end."""
 
     name = "shell"
     arguments = ShellArguments
