@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Sequence
 from importlib import import_module
@@ -91,9 +90,6 @@ def command(
     findings, and 2 if a file or the settings could not be read.
     """
     paths, form = paths or [os.curdir], "json" if as_json else form
-    # Syntax trees are many small objects without cycles, which the collector would otherwise keep rescanning.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
     try:
         settings = SettingsFinder().of_folder(folder_of(paths[0]))
         report = lint(
@@ -107,8 +103,6 @@ def command(
         shown = _beyond(report.diagnostics, None if form == "baseline" else baseline or settings.baseline)
     except ConfigError as error:
         raise _Failure(str(error)) from None
-    finally:
-        gc.set_threshold(*thresholds)
     _print(shown, form)
     for problem in report.problems:
         click.echo(text.inert(str(problem)), err=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from mllint import rules
@@ -56,6 +58,19 @@ def run(jobs: Sequence[Job], workspace: Workspace, processes: int = 1) -> Report
     return Report(tuple(diagnostics), tuple(problem for report in reports for problem in report.problems), len(jobs))
 
 
+@contextmanager
+def _without_the_collector() -> Iterator[None]:
+    """All that is known of a file lives until that file is done, so looking for garbage sooner finds none."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_the_collector()
 def _run_batch(jobs: Sequence[Job], workspace: Workspace) -> Report:
     diagnostics: list[Diagnostic] = []
     problems: list[SourceError] = []
@@ -75,6 +90,7 @@ def _run_batch(jobs: Sequence[Job], workspace: Workspace) -> Report:
             cause = f"skipped: mllint hit a fault of its own ({error!r}); MLLINT_DEBUG=1 shows the details to report"
             problems.append(SourceError(path, cause))
         workspace.trim()
+        gc.collect(0)
     return Report(tuple(diagnostics), tuple(problems), len(jobs))
 
 
