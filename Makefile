@@ -4,6 +4,9 @@ BIN := .venv/bin
 DEMO := .venv-demo
 FRAMEWORKS := .venv-frameworks
 
+# The tests start Pulse hundreds of times, and it should not be compiled anew each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow test-frameworks check docs
 
 demo: $(DEMO)/.installed

@@ -50,7 +50,7 @@ def sample(project, fixtures, git, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("sample")
-@pytest.mark.parametrize("page", filter(shown_commands, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if shown_commands(page)], ids=name_of)
 def test_its_commands_run(page):
     exports = []
     with ModelServer() as server:
