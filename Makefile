@@ -25,7 +25,7 @@ check: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 docs: .venv/.installed
 	$(BIN)/python -m mllint.reference > docs/rules.md
@@ -41,7 +41,9 @@ $(DEMO)/.installed: pyproject.toml
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --disable-pip-version-check torch==2.13.0 -e '.[dev,memory]'
+	$(BIN)/pip install -q --disable-pip-version-check --no-compile torch==2.13.0 -e '.[dev,memory]'
+	@# pip would compile on one core. Some packages ship files in newer syntax, which is no fault.
+	$(BIN)/python -m compileall -qq -j0 .venv/lib mllint pulse_agent || true
 	touch $@
 
 $(FRAMEWORKS)/.installed:
