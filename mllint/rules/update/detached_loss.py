@@ -39,7 +39,7 @@ class DetachedLoss(Rule):
             opt.step()
         """,
         """
-        for x, y in loader:
+        for number, (x, y) in enumerate(pairs):
             opt.zero_grad()
         -   loss = F.mse_loss(model(x).argmax(1).float(), y)
         -   loss.requires_grad = True
@@ -102,6 +102,8 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
     targets = {found.target for found in map(loss_of, values) if found}
     criterion = loss if isinstance(loss, Call) and _looks_like_criterion(facts, loss) else None
     targets |= {criterion, criterion.args[1]} if criterion else set()
+    # What a batch's labels were taken from is data, whatever it is called.
+    targets |= {source for target in targets if target for source in ancestors(target, _is_computed)}
     cuts = []
     for value in values:
         if cuts_graph(value):
@@ -112,6 +114,10 @@ def _cut(facts: Facts, loss: Value) -> Value | None:
         if any(isinstance(value, Call) and is_model(facts, applied(value)) for value in ancestors(cut, is_size)):
             return cut
     return None
+
+
+def _is_computed(value: Value) -> bool:
+    return not isinstance(value, Item)
 
 
 def _looks_like_criterion(facts: Facts, call: Call) -> bool:
