@@ -138,6 +138,24 @@ def test_a_reply_is_read_through_its_wrapping_or_kept_as_text():
         assert dataclasses.astuple(read_opinion(prose)) == (prose, None, (), None, "")
 
 
+@pytest.mark.parametrize(
+    ("reply", "seconds"),
+    [
+        ("It fell for 9 minutes. Check again in 2 minutes, as it may speed up.", 120),
+        ("Smooth. I would look at it again in about an hour.", 3600),
+        ("**Next look:** 5-10 min", 300),
+        ("Revisit after half an hour.", 1800),
+        ("Check back in 90s", 90),
+        ('{"summary": "Fine.", "next_look_minutes": "5 minutes"}', 300),
+        ("The loss looks flat after 3 minutes.", None),
+        ("Check the rate again. It took 4 hours.", None),
+        ("Look again as soon as 200 steps are done.", None),
+    ],
+)
+def test_a_next_look_that_is_given_in_words_counts(reply, seconds):
+    assert read_opinion(reply).next_seconds == seconds
+
+
 def test_the_dossier_holds_the_whole_run_and_no_key(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "hunter2-hunter2-hunter2")
     values = [2.0] * 20_000
