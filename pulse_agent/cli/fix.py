@@ -19,6 +19,7 @@ from pulse_agent.repair.access import open_gate
 from pulse_agent.repair.rule_fixes import propose
 from pulse_agent.safety.agent_log import Decided
 from pulse_agent.safety.gate import Gate
+from pulse_agent.system.signals import termination_as_interrupt
 from pulse_agent.ui.fixes import diff_of, show_repair
 from pulse_agent.ui.terminal import ask, say, say_diff, show
 
@@ -49,7 +50,8 @@ def command(paths: tuple[str, ...], yes: bool, preview: bool, select: str | None
     else:
         gate, open_agent = _open(open_project(**flags), paths, yes)
         if trials:
-            repair = fixing.fix_and_prove(paths, rules, gate, open_agent, trials.bench(paths, gate, yes))
+            with termination_as_interrupt():
+                repair = fixing.fix_and_prove(paths, rules, gate, open_agent, trials.bench(paths, gate, yes))
         else:
             repair = fixing.fix(paths, rules, gate, open_agent)
         if as_json:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pulse_agent.errors import BadInput, Stopped
-from pulse_agent.events import Question
+from pulse_agent.events import Notice, Question
 from pulse_agent.project import Project
 from pulse_agent.safety.gate import Gate
 
@@ -61,8 +61,10 @@ class TrialOptions:
         project.require_narrow_root()
         if self.text:
             words = command_words(self.text, project, self.python)
-        elif len(paths) == 1 and first.suffix == ".py":
-            words = build_command([str(first)], project.root, self.python)
+        elif script := _script_among(paths):
+            if [script] != [Path(path).resolve() for path in paths]:
+                gate.emit(Notice(f"Trials run {project.label(script)}. To train in another way, pass --command."))
+            words = build_command([str(script)], project.root, self.python)
         else:
             raise BadInput(
                 'Pulse cannot tell how to train this.\nSay so, as in: --command "python train.py --epochs 2"'
@@ -74,3 +76,13 @@ class TrialOptions:
         if not (bench.confined or yes or gate.ask(Question("Run the trials anyway?", (risk,)))):
             raise Stopped(f"{risk}\nNothing was changed. Pass --yes to accept that, or leave out --run.")
         return bench
+
+
+def _script_among(paths: Sequence[str]) -> Path | None:
+    """The one script that is named or, of several files or a folder, the only one with a usual name."""
+    places = [Path(path).resolve() for path in paths]
+    if len(places) == 1 and places[0].suffix == ".py":
+        return places[0]
+    files = {file for place in places for file in (place.glob("*.py") if place.is_dir() else [place])}
+    usual = [file for file in files if file.name in ("train.py", "main.py")]
+    return usual[0] if len(usual) == 1 else None
