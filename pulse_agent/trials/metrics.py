@@ -35,9 +35,13 @@ class Reading:
         return statistics.fmean(self.tail)
 
     @property
+    def late(self) -> list[float]:
+        return [value for _, value in self.points[len(self.points) // 2 :] if math.isfinite(value)]
+
+    @property
     def error(self) -> float:
         """The standard error of `value`, from second differences, so that a trend does not count as noise."""
-        late = [value for _, value in self.points[len(self.points) // 2 :] if math.isfinite(value)]
+        late = self.late
         bends = [abs(a - 2 * b + c) for a, b, c in zip(late, late[1:], late[2:], strict=False)]
         # For white noise, the median second difference is 1.65 standard deviations.
         return statistics.median(bends) / 1.65 / math.sqrt(len(self.tail)) if bends else 0.0

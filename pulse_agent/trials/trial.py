@@ -10,12 +10,13 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pulse_agent.brain.checks.base import Severity
 from pulse_agent.brain.findings import Finding
 from pulse_agent.brain.report import Report
+from pulse_agent.brain.script import Cause
 from pulse_agent.brain.watcher import RunWatcher
 from pulse_agent.brain.watching import OnPoll, watch
 from pulse_agent.config import Settings
@@ -196,10 +197,23 @@ def _read(run: Run, report: Report, view: View, confinement: sandbox.Sandbox | N
     refusal = confinement.explain("\n".join([output, *crashes]), Path(run.info.cwd)) if confinement else None
     blocked = re.search(r"a write to (.+?), (which|because)", refusal or "")
     return Trial(
-        report,
-        output.replace(str(view.root), str(view.original)),
+        _in_the_project(report, view),
+        view.untranslated(output),
         frozenset(view.original / path.relative_to(view.root) for path in copies),
         frozenset(path for path in files - copies if path.is_relative_to(view.original)),
         blocked[1] if blocked else None,
         cut_short=report.status == "stopped",
     )
+
+
+def _in_the_project(report: Report, view: View) -> Report:
+    """The view is gone by the time that anyone reads the report, so its paths would lead nowhere."""
+
+    def moved(causes: Sequence[Cause]) -> tuple[Cause, ...]:
+        return tuple(replace(cause, path=view.untranslated(cause.path)) for cause in causes)
+
+    findings = [
+        replace(found, message=view.untranslated(found.message), causes=moved(found.causes))
+        for found in report.findings
+    ]
+    return replace(report, findings=tuple(findings), diagnostics=moved(report.diagnostics))

@@ -129,7 +129,8 @@ def _weigh(seeds: list[Pair]) -> Comparison:
     gains, floor = [pair.gain for pair in seeds], _floor(seeds[0])
     # Three seeds say little about their own spread, so it counts three times over.
     spread = 3 * statistics.stdev(gains) if len(gains) > 1 else 0.0
-    noise = max(spread, statistics.fmean(map(_jitter, seeds))) / math.sqrt(len(seeds))
+    jitter = 0.0 if all(map(_lie_apart, seeds)) else statistics.fmean(map(_jitter, seeds))
+    noise = max(spread, jitter) / math.sqrt(len(seeds))
     gain = statistics.fmean(gains)
     basis = f"{len(seeds)} seeds" if len(seeds) > 1 else "one seed"
     if abs(gain) > max(floor, noise):
@@ -154,6 +155,17 @@ def _floor(pair: Pair) -> float:
 
 def _jitter(pair: Pair) -> float:
     return 2 * math.hypot(pair.before.error, pair.after.error)
+
+
+def _lie_apart(pair: Pair) -> bool:
+    """A bug often makes a curve erratic, but swings that never come near the other curve do not explain the gap.
+
+    With three points of white noise on each side this holds by chance 3% of the time, and with four 0.3%.
+    """
+    low, high = sorted((pair.before.late, pair.after.late))
+    if min(len(low), len(high)) < 3:
+        return False
+    return min(high) - max(low) > max(_floor(pair), min(max(low) - min(low), max(high) - min(high)))
 
 
 def _has_nan(trial: Trial) -> bool:

@@ -23,6 +23,7 @@ MOST_ENTRIES = 500
 """A folder with more, and no code, is linked whole."""
 _DATA_FOLDER = re.compile(r"(^|[_-])(data|datasets?|corpus|inputs?)([_-]|$)", re.IGNORECASE)
 _DATA_SUFFIXES = (".csv", ".jsonl", ".npz", ".pickle", ".pkl", ".tsv")
+_SHELL_SUFFIXES = (".bash", ".sbatch", ".sh", ".slurm")
 
 Overlay = Mapping[Path, bytes | None]
 """Content that takes the place of files on disk, by real path. None leaves a file out."""
@@ -47,6 +48,9 @@ class View:
     def translated(self, text: str) -> str:
         """A command's word or a variable's value, with the project's absolute paths pointing into the view."""
         return re.sub(rf"(?<![\w/.-]){re.escape(str(self.original))}(?![\w.-])", lambda _: str(self.root), text)
+
+    def untranslated(self, text: str) -> str:
+        return text.replace(str(self.root), str(self.original))
 
     def _fill(self, folder: Path, entries: list[os.DirEntry[str]], depth_in_data: int) -> None:
         for entry in entries:
@@ -79,8 +83,16 @@ class View:
         elif is_source or (not in_data and size <= SMALL and self._copied < COPY_LIMIT):
             shutil.copy2(path, self.inside(path))
             self._copied += size
+            if path.suffix in _SHELL_SUFFIXES:
+                self._point_inward(self.inside(path))
         else:
             self.inside(path).symlink_to(path)
+
+    def _point_inward(self, wrapper: Path) -> None:
+        """A wrapper that starts with `cd /the/project` would train the original."""
+        text = wrapper.read_bytes().decode(errors="surrogateescape")
+        if (inward := self.translated(text)) != text:
+            wrapper.write_bytes(inward.encode(errors="surrogateescape"))
 
     def _is_output(self, path: Path) -> bool:
         """A table or an array is an output only in a folder of outputs."""

@@ -1,5 +1,7 @@
 import json
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -150,3 +152,23 @@ def test_with_no_sandbox_and_nobody_to_ask_nothing_is_run(pulse, monkeypatch):
         True,
         RELIES_ON_THE_BUG,
     )
+
+
+def test_a_folder_is_trained_by_its_script_unless_that_is_in_doubt(pulse):
+    Path("train.py").write_text("open(__file__ + '.absent')")
+    Path("layers.py").touch()
+    (crash,) = json.loads(pulse("fix", ".", "--run", "--json", "--yes").stdout)["findings"]
+    assert str(Path("train.py.absent").resolve()) in crash["message"]
+    Path("main.py").touch()
+    result = pulse("fix", ".", "--run", "--yes")
+    assert (result.exit_code, "--command" in result.stderr) == (2, True)
+
+
+def test_a_terminated_trial_leaves_no_view_behind(project):
+    Path("train.py").write_text("import time\nopen('started', 'w')\ntime.sleep(60)\n")
+    trials = project.cache_dir("trials")
+    with subprocess.Popen([sys.executable, "-m", "pulse_agent", "fix", "train.py", "--run", "--yes"]) as process:
+        while process.poll() is None and not any(trials.glob(f"*/view/{project.root.name}/started")):
+            time.sleep(0.05)
+        process.terminate()
+    assert (process.returncode, list(trials.iterdir())) == (130, [])

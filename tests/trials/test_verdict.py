@@ -70,6 +70,12 @@ def test_a_gain_that_other_seeds_do_not_bear_out_is_inconclusive(versus):
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("swing", "verdict"), [(0.45, "better"), (0.92, "inconclusive")])
+def test_an_erratic_curve_is_beaten_only_if_it_never_comes_near(versus, swing, verdict):
+    erratic = script(f"[0.7, 0.74, 0.75, {swing}, 0.7 - 0.1 * ({swing} > 0.9)][epoch]", epochs=5)
+    assert versus(erratic, script("[0.7, 0.88, 0.9, 0.92, 0.93][epoch]", epochs=5)).verdict == verdict
+
+
 def test_the_validation_score_outranks_a_lower_loss(versus):
     result = versus(script("0.9"), script("0.6", loss="0.01 / (epoch + 1)"))
     assert (result.verdict, result.metric, result.before, result.after) == ("worse", "val_acc", 0.9, 0.6)
@@ -128,3 +134,20 @@ def test_an_editable_install_does_not_hide_the_change(versus, project, tmp_path,
     (tmp_path / "site" / "sitecustomize.py").write_text(f"import sys; sys.path.append({str(project.root / 'src')!r})")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     assert versus(b"", b"x = 1\n", changed="src/pkg/model.py").verdict == "same"
+
+
+def test_a_report_points_into_the_project_and_not_the_view(project):
+    Path("train.py").write_text(
+        "def unused(model):\n    import torch\n    return torch.optim.SGD(model.parameters(), lr=900)\n"
+    )
+    trial = Bench(project, Settings(), [sys.executable, str(project.root / "train.py")], project.root).run({}, "")
+    assert [cause.path for cause in trial.report.diagnostics] == [str(project.root / "train.py")]
+
+
+def test_a_wrapper_that_names_the_project_trains_the_view(project):
+    wrapper = f"cd {project.root}\n{sys.executable} train.py\n"
+    Path("go.sh").write_text(wrapper)
+    Path("train.py").write_text("print('old')")
+    bench = Bench(project, Settings(), ["bash", "go.sh"], project.root)
+    trial = bench.run({project.root / "train.py": b"print('new')"}, "")
+    assert (trial.output.strip(), Path("go.sh").read_text()) == ("new", wrapper)
