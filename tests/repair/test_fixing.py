@@ -8,9 +8,11 @@ import pytest
 
 from mllint import rules
 from pulse_agent.repair.effects import EFFECTS
+from pulse_agent.system import sandbox
 from tests.support.model_server import call
 
 pytestmark = pytest.mark.usefixtures("project")
+CONFINED = sandbox.availability().available
 
 # The rate is so small that the script learns only because its gradients pile up.
 RELIES_ON_THE_BUG = """\
@@ -40,7 +42,7 @@ for step in range(60):
 
 
 def fixed(pulse, *options):
-    result = pulse("fix", "train.py", "--run", "--json", *options)
+    result = pulse("fix", "train.py", "--run", "--json", *options, *([] if CONFINED else ["--yes"]))
     return result.exit_code, json.loads(result.stdout)
 
 
@@ -93,6 +95,7 @@ def test_what_backward_is_called_on_is_a_loss_whatever_its_name(pulse):
     assert (code, report["trial"]["verdict"], report["trial"]["metric"]) == (0, "better", "j (loss)")
 
 
+@pytest.mark.skipif(not CONFINED, reason="needs Landlock")
 def test_a_blocked_checkpoint_is_named_though_torch_does_not_name_it(pulse, project):
     kept = project.root / "best.pt"
     kept.write_text("precious")
