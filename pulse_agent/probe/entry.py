@@ -72,8 +72,9 @@ def boot() -> None:
         seed_libraries(settings["seed"] + rank_and_world()[0])
     if settings.get("exact"):
         _record_backward(tracker)
-    # A shell ignores interrupts in what it starts with `&`, and a graceful stop is an interrupt.
-    if not settings.get("attended") and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    # A shell ignores interrupts in what it starts with `&`, and a graceful stop is an interrupt. Away from a
+    # terminal the script has a session of its own, where no other interrupt reaches it.
+    if not settings.get("at_terminal") and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     # Into a pipe, printed metrics would otherwise arrive eight kilobytes late.
     if settings.get("attended") and hasattr(sys.stdout, "reconfigure"):

@@ -17,6 +17,7 @@ from pulse_agent.runs.bundle import write_boot_folder
 from pulse_agent.runs.capture import Capture, OnOutput
 from pulse_agent.runs.job import Attended, Job, Unattended
 from pulse_agent.runs.run import Run
+from pulse_agent.system import relay
 from pulse_agent.system.environment import command_environment, users_environment
 from pulse_agent.system.sandbox import Sandbox
 
@@ -78,6 +79,7 @@ def _environment(run: Run, options: Options) -> dict[str, str]:
     if options.seed is not None:
         variables.setdefault("PYTHONHASHSEED", str(options.seed % 2**32))
     wanted = {name: getattr(options, name) for name in ("exact", "seed", "max_steps", "max_seconds", "attended")}
+    wanted["at_terminal"] = options.attended and relay.at_terminal()
     variables.pop(INSIDE_VARIABLE, None)
     variables[SETTINGS_VARIABLE] = json.dumps({"folder": str(run.folder), **wanted})
     return variables

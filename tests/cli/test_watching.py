@@ -73,6 +73,12 @@ def test_stop_on_ends_a_doomed_run(project, pulse):
     assert strict_json(pulse("report", "--json").stdout)["status"] == "stopped"
 
 
+def test_a_run_that_a_shell_put_in_the_background_is_still_stopped_gracefully(project):
+    Path("train.py").write_text(NAN + "import atexit\natexit.register(print, 'saved')\n" + WAITS)
+    command = ["sh", "-c", "pulse run --stop-on critical train.py & wait"]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout.endswith(b"saved\n")
+
+
 @pytest.mark.parametrize(
     ("ending", "said"),
     [("1 / 0", "ZeroDivisionError: division by zero (train.py:4)"), ("import os; os.kill(os.getpid(), 9)", "killed")],
