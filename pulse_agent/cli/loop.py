@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from pulse_agent.cli.invocation import Invocation, find_project, json_option, open_project, print_json, project_option
+from pulse_agent.cli.option_sets import option_set
 from pulse_agent.errors import BadInput
 from pulse_agent.events import Event, broadcast
 from pulse_agent.loop import control
@@ -28,7 +28,7 @@ def _finite(ctx: click.Context, parameter: click.Parameter, value: float | None)
 
 
 _AMOUNT: dict[str, Any] = {"type": click.FloatRange(0, min_open=True), "callback": _finite}
-_RUNNING_OPTIONS = (
+_running_options = option_set(
     click.option("--max-iterations", type=click.IntRange(1), metavar="N", help="Iterations in all. By default, 10."),
     click.option("--max-cost", metavar="USD", help="Cost of the whole loop. By default, 5.", **_AMOUNT),
     click.option("--max-seconds", metavar="SECONDS", help="Time for the whole loop. By default, 8 hours.", **_AMOUNT),
@@ -41,12 +41,6 @@ _RUNNING_OPTIONS = (
     project_option,
 )
 _id_argument = click.argument("reference", metavar="[ID]", required=False)
-
-
-def _running_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_RUNNING_OPTIONS):
-        function = option(function)
-    return function
 
 
 @click.group("loop")

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from pulse_agent.cli.option_sets import option_set
 
-_OPTIONS = (
+model_options = option_set(
     click.option("--model", "-m", metavar="NAME", help="A litellm model name, such as anthropic/claude-sonnet-5."),
     click.option("--approver", metavar="NAME", help='Another model, or "human". By default, the same model.'),
     click.option("--api-base", metavar="URL", help="The model's server, if it is not the provider's own."),
@@ -17,9 +14,3 @@ _OPTIONS = (
     click.option("--max-cost", type=float, metavar="USD", help="Cost of one task. By default, 5."),
     click.option("--max-seconds", type=float, metavar="SECONDS", help="Time for one task. By default, 3600."),
 )
-
-
-def model_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pulse_agent.cli.invocation import Invocation
+from pulse_agent.cli.option_sets import option_set
 from pulse_agent.ui.terminal import ask
 
 if TYPE_CHECKING:
@@ -19,21 +20,14 @@ if TYPE_CHECKING:
     from pulse_agent.repair.restart.supervisor import Plan
     from pulse_agent.runs.run import Run
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_RESTARTS = 3
-_OPTIONS = (
+restart_options = option_set(
     click.option("--fix", is_flag=True, help="On a critical finding or a crash, fix the code and restart."),
     click.option("--resume-command", metavar="CMD", help="What --fix restarts with. By default, the same command."),
     click.option("--max-restarts", type=click.IntRange(min=1), metavar="N", help=f"By default, {MAX_RESTARTS}."),
     click.option("--yes", "-y", is_flag=True, help="Approve those of mllint's fixes that --fix would ask about."),
 )
-
-
-def restart_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)

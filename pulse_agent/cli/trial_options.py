@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from pulse_agent.cli.option_sets import option_set
 from pulse_agent.errors import BadInput, Stopped
 from pulse_agent.events import Notice, Question
 from pulse_agent.project import Project
@@ -17,7 +18,7 @@ from pulse_agent.safety.gate import Gate
 if TYPE_CHECKING:
     from pulse_agent.trials.trial import Bench
 
-_OPTIONS = (
+trial_options = option_set(
     click.option("--run", is_flag=True, help="Train before and after the fix, in a scratch view, and compare."),
     click.option("--command", "text", metavar="CMD", help="How to train. By default, the script is run as it is."),
     click.option(
@@ -29,12 +30,6 @@ _OPTIONS = (
     click.option("--steps", type=click.IntRange(1), metavar="N", help="Steps for each trial, in place of a time."),
     click.option("--python", metavar="PATH", help="The interpreter. By default, the active or project environment's."),
 )
-
-
-def trial_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclasses.dataclass(frozen=True)
